@@ -1,0 +1,47 @@
+"""Gradient-boosted trees for Apache Spark.
+
+Names load on first use, so that executors and `Booster` never import `pyspark.ml`.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from sparkboost.core.booster import Booster as Booster
+    from sparkboost.core.errors import InputError as InputError
+    from sparkboost.core.metrics import Metric as Metric
+    from sparkboost.core.objectives import Objective as Objective
+    from sparkboost.ml.classification import (
+        SparkBoostClassificationModel as SparkBoostClassificationModel,
+    )
+    from sparkboost.ml.classification import SparkBoostClassifier as SparkBoostClassifier
+    from sparkboost.ml.evaluation import SparkBoostRankingEvaluator as SparkBoostRankingEvaluator
+    from sparkboost.ml.ranking import SparkBoostRanker as SparkBoostRanker
+    from sparkboost.ml.ranking import SparkBoostRankingModel as SparkBoostRankingModel
+    from sparkboost.ml.regression import SparkBoostRegressionModel as SparkBoostRegressionModel
+    from sparkboost.ml.regression import SparkBoostRegressor as SparkBoostRegressor
+
+_HOMES = {
+    "Booster": "core.booster",
+    "InputError": "core.errors",
+    "Metric": "core.metrics",
+    "Objective": "core.objectives",
+    "SparkBoostClassificationModel": "ml.classification",
+    "SparkBoostClassifier": "ml.classification",
+    "SparkBoostRanker": "ml.ranking",
+    "SparkBoostRankingEvaluator": "ml.evaluation",
+    "SparkBoostRankingModel": "ml.ranking",
+    "SparkBoostRegressionModel": "ml.regression",
+    "SparkBoostRegressor": "ml.regression",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'sparkboost' has no attribute {name!r}")
+    return getattr(import_module(f"sparkboost.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

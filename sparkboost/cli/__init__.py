@@ -1,0 +1,1 @@
+"""The `sparkboost` command and the programs behind `jobs/`."""

@@ -1,0 +1,1 @@
+"""The algorithm, on numpy and numba alone."""

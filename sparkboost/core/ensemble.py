@@ -1,0 +1,52 @@
+"""A trained model as plain data."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from sparkboost.core.features import Features
+from sparkboost.core.links import LINKS
+from sparkboost.core.predictor import add_margins
+from sparkboost.core.schema import FeatureSchema
+from sparkboost.core.tree import Forest, Tree, pack
+
+
+@dataclass(frozen=True, eq=False)
+class Ensemble:
+    schema: FeatureSchema
+    objective: str  # XGBoost's name, or "custom"
+    link: str  # a key of LINKS, so that scoring never needs the objective's code
+    base_margins: tuple[float, ...]  # one per output
+    # Round after round; within a round output after output, each with its parallel trees.
+    trees: tuple[Tree, ...] = ()
+    parallel_trees: int = 1
+    # The objective's own parameters under XGBoost's names, such as `huber_slope`.
+    objective_parameters: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def num_outputs(self) -> int:
+        return len(self.base_margins)
+
+    @property
+    def trees_per_round(self) -> int:
+        return self.num_outputs * self.parallel_trees
+
+    @property
+    def num_rounds(self) -> int:
+        return len(self.trees) // self.trees_per_round
+
+    @cached_property
+    def forest(self) -> Forest:
+        return pack(self.trees)
+
+    def margins(self, features: Features, offsets: np.ndarray | None = None) -> np.ndarray:
+        """float64 [rows, outputs]. Offsets replace the base margins, as in XGBoost."""
+        margins = np.empty((len(features), self.num_outputs))
+        margins[:] = self.base_margins if offsets is None else offsets
+        if self.trees:
+            add_margins(self.forest, features, margins)
+        return margins
+
+    def predictions(self, margins: np.ndarray) -> np.ndarray:
+        return LINKS[self.link].to_prediction(margins)

@@ -1,0 +1,65 @@
+"""How kernels are compiled, and where the compiled code is kept."""
+
+import hashlib
+import os
+import tempfile
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Serial and without the GIL: Spark, or our own threads, supply the parallelism.
+_OPTIONS = {"nogil": True, "error_model": "numpy"}
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function on first use, and keep the result on disk where that is possible."""
+    folder = cache_folder()
+    if folder is not None:
+        users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
+        try:
+            return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+        except RuntimeError:  # numba cannot cache a module that has no file of its own
+            pass
+        finally:
+            numba.config.CACHE_DIR = users_folder
+    return cast(Function, numba.njit(**_OPTIONS)(function))
+
+
+def inline(function: Function) -> Function:
+    """A small piece of a kernel's inner loop, which is compiled into its callers."""
+    return cast(Function, numba.njit(forceinline=True, **_OPTIONS)(function))
+
+
+@cache
+def cache_folder() -> Path | None:
+    """The first private, writable place for compiled code; containers often have no home."""
+    candidates = [
+        os.environ.get("NUMBA_CACHE_DIR"),
+        os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"),
+        tempfile.gettempdir(),
+    ]
+    for parent in filter(None, candidates):
+        root = Path(parent) / f"sparkboost-{os.getuid()}"
+        try:
+            root.mkdir(mode=0o700, parents=True, exist_ok=True)
+            # The cache holds code, so a folder that someone else prepared is not trusted.
+            if root.lstat().st_uid == os.getuid() and os.access(root, os.W_OK):
+                return root / _kernel_sources_digest()
+        except OSError:
+            continue
+    return None
+
+
+def _kernel_sources_digest() -> str:
+    """numba watches only a kernel's own file, and would miss a change in one that it inlines."""
+    digest = hashlib.sha256()
+    for path in sorted(Path(__file__).parent.rglob("*.py")):
+        source = path.read_bytes()
+        if b"@inline" in source or b"@intrinsic" in source:
+            digest.update(source)
+    return digest.hexdigest()[:16]

@@ -1,0 +1,1 @@
+"""The Pipeline stages: Params, schema checks, estimators, models and persistence."""
