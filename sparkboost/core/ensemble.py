@@ -23,6 +23,7 @@ class Ensemble:
     parallel_trees: int = 1
     # The objective's own parameters under XGBoost's names, such as `huber_slope`.
     objective_parameters: dict[str, float] = field(default_factory=dict)
+    needs_offsets: bool = False  # trained on per-row offsets, so the base margins mean nothing
 
     @property
     def num_outputs(self) -> int:

@@ -1,6 +1,7 @@
 """What a model's features are called and what they mean."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from sparkboost.core.features import absent_value
 
@@ -25,6 +26,13 @@ class FeatureSchema:
     def category_counts(self) -> dict[int, int]:
         """The number of codes of each categorical feature."""
         return self.nominal | {index: len(words) for index, words in self.vocabularies.items()}
+
+    @cached_property
+    def word_codes(self) -> dict[int, dict[str, int]]:
+        return {
+            feature: {word: code for code, word in enumerate(words)}
+            for feature, words in self.vocabularies.items()
+        }
 
     def name(self, feature: int) -> str:
         return f"f{feature}" if self.names is None else self.names[feature]

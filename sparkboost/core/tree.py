@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sparkboost.core.features import starts_of
-from sparkboost.core.jit import inline
+from sparkboost.core.jit import inline, kernel
 
 LEAF = -1
 
@@ -47,18 +47,40 @@ class Forest(NamedTuple):
     category_bits: np.ndarray  # uint8; a node's bit c, from the lowest, is set if c goes right
 
 
+def join_nodes(trees: Sequence[Tree]) -> np.ndarray:
+    # As bytes, because numpy compares and copies records field by field.
+    return np.frombuffer(bytearray().join(tree.nodes.tobytes() for tree in trees), NODE)
+
+
 def pack(trees: Sequence[Tree]) -> Forest:
     roots = starts_of(np.array([len(tree.nodes) for tree in trees], np.int64))
-    nodes = np.zeros(roots[-1], NODE)
     lengths = np.zeros(roots[-1], np.int64)
     bits = [np.zeros(0, np.uint8)]
     for root, tree in zip(roots, trees, strict=False):
-        nodes[root : root + len(tree.nodes)] = tree.nodes
         for node, codes in sorted(tree.categories.items()):
             bits.append(np.packbits(np.bincount(codes) > 0, bitorder="little"))
             lengths[root + node] = len(bits[-1])
     outputs = np.array([tree.output for tree in trees], np.int32)
-    return Forest(nodes, roots, outputs, starts_of(lengths), np.concatenate(bits))
+    return Forest(join_nodes(trees), roots, outputs, starts_of(lengths), np.concatenate(bits))
+
+
+def used_features(forest: Forest) -> np.ndarray:
+    """The features that some node splits on, ascending."""
+    return np.unique(forest.nodes["feature"][forest.nodes["left"] != LEAF])
+
+
+@kernel
+def tree_depths(nodes: np.ndarray, roots: np.ndarray) -> np.ndarray:
+    """The most splits on any path of each packed tree."""
+    levels = np.zeros(len(nodes), np.int64)
+    depths = np.zeros(len(roots) - 1, np.int64)
+    for tree in range(len(depths)):
+        for at in range(roots[tree], roots[tree + 1]):
+            if nodes[at]["left"] != LEAF:
+                left = roots[tree] + nodes[at]["left"]
+                levels[left] = levels[left + 1] = levels[at] + 1
+                depths[tree] = max(depths[tree], levels[left])
+    return depths
 
 
 @inline

@@ -1,0 +1,1 @@
+"""Models as text: our own format, and XGBoost's."""

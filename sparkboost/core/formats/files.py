@@ -1,0 +1,70 @@
+"""Model files on the local file system."""
+
+import os
+import uuid
+from collections.abc import Callable
+from pathlib import Path
+
+from sparkboost.core.ensemble import Ensemble
+from sparkboost.core.errors import InputError
+
+PathLike = str | os.PathLike[str]
+
+# Where Spark's writer puts the model inside its folder, and where `train` puts that folder.
+_PLACES = ("booster/part-00000", "model/booster/part-00000")
+
+
+def find_model(path: PathLike) -> Path:
+    """The file that holds the trees, given that file or a folder that a model was saved to."""
+    folder = _local(path)
+    if not folder.is_dir():
+        return folder
+    stages = [f"{file.relative_to(folder)}" for file in folder.glob(f"stages/*/{_PLACES[0]}")]
+    found = [place for place in (*_PLACES, *sorted(stages)) if (folder / place).is_file()]
+    if found and found[0] in _PLACES:
+        return folder / found[0]
+    if found:
+        raise InputError(
+            f"{path} holds a Spark pipeline, whose other stages need Spark. To load the trees "
+            f"alone, give their stage: {(folder / found[0]).parent.parent}"
+        )
+    raise InputError(
+        f"{path} holds no model: it has neither {' nor '.join(_PLACES)}. Give the folder that a "
+        "model was saved to, or the output folder of `sparkboost train`."
+    )
+
+
+def read_model(path: PathLike, loads: Callable[[bytes], Ensemble]) -> Ensemble:
+    try:
+        return loads(_local(path).read_bytes())
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    except InputError as error:
+        raise InputError(f"Cannot load {path}. {error}") from None
+
+
+def write_atomically(path: PathLike, text: str) -> None:
+    """Readers see the old file or the new one, whenever this fails."""
+    target = _local(path).resolve()
+    if target.is_dir():
+        raise InputError(f"{path} is a folder. Give the name of a file to write.")
+    target.parent.mkdir(parents=True, exist_ok=True)
+    draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        with draft.open("w", encoding="utf-8") as file:
+            file.write(text)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _local(path: PathLike) -> Path:
+    name = os.fspath(path).removeprefix("file://")
+    if "://" in name:
+        raise InputError(
+            f"{name} is not a local path, and Booster works without Spark. Use a local copy, "
+            "or go through the Spark model and its `booster`."
+        )
+    return Path(name).expanduser()
