@@ -1,0 +1,143 @@
+"""Pack this Python environment into an archive for YARN."""
+
+import argparse
+import os
+import sys
+import sysconfig
+import tempfile
+from collections.abc import Iterator
+from fnmatch import fnmatch
+from pathlib import Path, PurePosixPath
+
+import venv_pack
+
+import sparkboost
+from sparkboost.core.errors import InputError
+
+# YARN unpacks these; a zip would lose the link to the interpreter.
+SUFFIXES = (".tar.gz", ".tgz", ".tar")
+
+_LEFT_OUT = [
+    # spark-submit ships its own, which must match the cluster's Spark.
+    "pyspark/*",
+    "py4j/*",
+    # The running copy of sparkboost is packed instead, wherever it is installed from.
+    "sparkboost/*",
+    "__editable__*sparkboost*",
+]
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--output", required=True, metavar="FILE", help="the archive, such as environment.tar.gz"
+    )
+    parser.add_argument(
+        "--python",
+        metavar="PATH",
+        help=f"where the cluster's nodes keep Python {sysconfig.get_python_version()} "
+        "(default: where this machine does)",
+    )
+    parser.add_argument("--overwrite", action="store_true", help="replace an existing archive")
+
+
+def run(args: argparse.Namespace) -> None:
+    output = Path(args.output)
+    _check_output(output, args.overwrite)
+    interpreter = _interpreter(args.python)
+    environment = _environment()
+    try:
+        output.parent.mkdir(parents=True, exist_ok=True)
+        # Beside the output, so that a rename puts the whole archive in place or nothing.
+        workspace = tempfile.TemporaryDirectory(prefix=".sparkboost-pack-", dir=output.parent)
+    except OSError as error:
+        raise InputError(f"Cannot write to {output.parent}: {error.strerror}.") from None
+    with workspace as name:
+        folder = Path(name)
+        # A virtual environment holds no Python, only a link to one and a note of its home.
+        (folder / "python").symlink_to(interpreter)
+        environment.files += [venv_pack.File(str(folder / "python"), "bin/python"), *_own_files()]
+        moved = interpreter.parent != _interpreter(None).parent
+        draft = folder / output.name
+        environment.pack(
+            str(draft),
+            python_prefix=str(interpreter.parent.parent) if moved else None,
+            compress_level=1,
+        )
+        draft.chmod(0o666 & ~_umask())
+        draft.replace(output)
+    print(
+        f"Packed {sys.prefix} into {output} ({output.stat().st_size / 2**20:,.0f} MB).\n"
+        f"Every node needs Python {sysconfig.get_python_version()} at {interpreter}."
+    )
+
+
+def _check_output(output: Path, overwrite: bool) -> None:
+    if not output.name.endswith(SUFFIXES):
+        raise InputError(f"--output {output} must end in one of {', '.join(SUFFIXES)}.")
+    if output.is_dir():
+        raise InputError(f"--output {output} is a folder. Name a file.")
+    if output.exists() and not overwrite:
+        raise InputError(f"{output} exists. Pass --overwrite to replace it.")
+    if output.resolve().is_relative_to(Path(sys.prefix).resolve()):
+        raise InputError(f"--output {output} is inside the environment. Write it elsewhere.")
+
+
+def _interpreter(chosen: str | None) -> PurePosixPath:
+    if chosen is None:
+        # Only the links inside the environment are followed: /usr/bin/python3 may lead to
+        # another place on the nodes.
+        path = Path(sys.executable)
+        while path.is_symlink() and path.is_relative_to(sys.prefix):
+            path = Path(os.path.normpath(path.parent / path.readlink()))
+        if path.is_relative_to(sys.prefix):  # made with `venv --copies`
+            path = Path(sys.base_prefix, "bin", f"python{sysconfig.get_python_version()}")
+        return PurePosixPath(path)
+    if not PurePosixPath(chosen).is_absolute():
+        raise InputError(f"--python {chosen} must be an absolute path, such as /usr/bin/python3.")
+    return PurePosixPath(chosen)
+
+
+def _environment() -> venv_pack.Env:
+    if sys.prefix == sys.base_prefix:
+        raise InputError(
+            f"{sys.prefix} is not a virtual environment. Make one with `python3 -m venv`, and "
+            "install sparkboost in it. For a conda environment, use `conda pack` instead: "
+            "`sparkboost submit --environment` takes its archive too."
+        )
+    try:
+        environment = venv_pack.Env(sys.prefix)
+    except venv_pack.VenvPackException as error:
+        raise InputError(f"{error}\n\nInstall them without -e, and pack again.") from None
+    for pattern in _LEFT_OUT:
+        environment = environment.exclude(f"{_site_packages()}/{pattern}")
+    # These name this machine's paths. venv_pack writes pyvenv.cfg anew.
+    environment = environment.exclude("bin/*").exclude("pyvenv.cfg")
+    editable = [
+        Path(file.target).name
+        for file in environment.files
+        if fnmatch(file.target, f"{_site_packages()}/__editable__*.pth")
+    ]
+    if editable:
+        raise InputError(
+            f"The nodes cannot import packages that are installed editable: {', '.join(editable)}."
+            " Install them without -e, and pack again."
+        )
+    return environment
+
+
+def _own_files() -> Iterator[venv_pack.File]:
+    package = Path(sparkboost.__file__).parent
+    for path in sorted(package.rglob("*")):
+        if path.is_file() and "__pycache__" not in path.parts:
+            target = _site_packages() / "sparkboost" / path.relative_to(package)
+            yield venv_pack.File(str(path.resolve()), str(target))
+
+
+def _site_packages() -> Path:
+    return Path(sysconfig.get_path("purelib")).relative_to(sys.prefix)
+
+
+def _umask() -> int:
+    mask = os.umask(0o077)
+    os.umask(mask)
+    return mask
