@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,10 +13,9 @@ from sparkboost.core.describe import debug_string
 from sparkboost.core.ensemble import Ensemble
 from sparkboost.core.errors import InputError
 from sparkboost.core.features import Features
-from sparkboost.core.formats import files, native
+from sparkboost.core.formats import files, native, xgboost_export, xgboost_import
 from sparkboost.core.importance import importance
 from sparkboost.core.inputs import as_rows, to_features, to_offsets
-from sparkboost.core.predictor import leaf_indices
 from sparkboost.core.tree import used_features
 
 if TYPE_CHECKING:
@@ -52,6 +52,22 @@ class Booster:
         """Write one file, which replaces any older one in a single step."""
         files.write_atomically(path, native.dumps(self.ensemble) + "\n")
 
+    @classmethod
+    def load_xgboost(
+        cls, path: files.PathLike, *, missing: float | None = None, all_rounds: bool = False
+    ) -> "Booster":
+        """Open a JSON file from XGBoost's `save_model`.
+
+        The file does not say which value meant `missing`; give 0.0 for a model that was trained
+        on sparse matrices. A model that stopped early ends at its best round, unless `all_rounds`.
+        """
+        loads = partial(xgboost_import.loads, missing=missing, all_rounds=all_rounds)
+        return cls(files.read_model(path, loads))
+
+    def save_xgboost(self, path: files.PathLike) -> None:
+        """Write XGBoost's JSON. XGBoost goes by the extension, so end the name in `.json`."""
+        files.write_atomically(path, xgboost_export.dumps(self.ensemble))
+
     @property
     def num_features(self) -> int:
         return self.ensemble.schema.width
@@ -82,9 +98,9 @@ class Booster:
 
     def leaves(self, X: Any, *, threads: int | None = None) -> np.ndarray:
         """The index of the node that each row ends at, as [rows, trees]."""
-        forest = self.ensemble.forest
+        predictor = self.ensemble.predictor
         return self._map(
-            lambda features, _: leaf_indices(forest, features), X, None, self.num_trees, threads
+            lambda features, _: predictor.leaf_indices(features), X, None, self.num_trees, threads
         )
 
     def contributions(

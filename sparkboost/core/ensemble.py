@@ -1,13 +1,14 @@
 """A trained model as plain data."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from sparkboost.core.features import Features
 from sparkboost.core.links import LINKS
-from sparkboost.core.predictor import add_margins
+from sparkboost.core.predictor import Predictor
 from sparkboost.core.schema import FeatureSchema
 from sparkboost.core.tree import Forest, Tree, pack
 
@@ -41,12 +42,20 @@ class Ensemble:
     def forest(self) -> Forest:
         return pack(self.trees)
 
+    @cached_property
+    def predictor(self) -> Predictor:
+        return Predictor(self.forest)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The cached layouts are quicker to rebuild than to ship."""
+        return {member.name: getattr(self, member.name) for member in fields(self)}
+
     def margins(self, features: Features, offsets: np.ndarray | None = None) -> np.ndarray:
         """float64 [rows, outputs]. Offsets replace the base margins, as in XGBoost."""
         margins = np.empty((len(features), self.num_outputs))
         margins[:] = self.base_margins if offsets is None else offsets
         if self.trees:
-            add_margins(self.forest, features, margins)
+            self.predictor.add_margins(features, margins)
         return margins
 
     def predictions(self, margins: np.ndarray) -> np.ndarray:

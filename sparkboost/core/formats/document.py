@@ -3,6 +3,7 @@
 import json
 import math
 import reprlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
@@ -70,6 +71,22 @@ class Field:
         except OverflowError:
             pass
         self.reject("a finite number")
+
+    def spelled_number(self) -> float:
+        """A number in quotes, which is how NaN and infinity fit into JSON."""
+        text = self.text()
+        try:
+            return float(text)
+        except ValueError:
+            self.reject("a number as text")
+
+    def indexed(self) -> Iterator[tuple[int, "Field"]]:
+        """A list of pairs, each a feature's index and something about that feature."""
+        for pair in self.elements():
+            parts = pair.elements()
+            if len(parts) != 2:
+                pair.reject("a feature's index and its description")
+            yield parts[0].integer(0, 2**31 - 1), parts[1]
 
     def array(self, dtype: type[np.int64] | type[np.float64], length: int | None = None) -> Any:
         items = self._typed(list, "a list")

@@ -96,27 +96,16 @@ def _write_schema(schema: FeatureSchema) -> dict[str, Any]:
 
 
 def _read_schema(features: Field) -> FeatureSchema:
-    marker = features["missing"].text()
-    try:
-        missing = float(marker)
-    except ValueError:
-        features["missing"].reject("a number as text")
     return FeatureSchema(
         width=features["width"].integer(0, MAX_WIDTH),
         names=features["names"].texts() if "names" in features else None,
-        missing=missing,
-        vocabularies={at: words.texts() for at, words in _pairs(features["vocabularies"])},
-        nominal={at: count.integer(0, MAX_CATEGORIES) for at, count in _pairs(features["nominal"])},
-        temporal={at: kind.text() for at, kind in _pairs(features["temporal"])},
+        missing=features["missing"].spelled_number(),
+        vocabularies={at: words.texts() for at, words in features["vocabularies"].indexed()},
+        nominal={
+            at: count.integer(0, MAX_CATEGORIES) for at, count in features["nominal"].indexed()
+        },
+        temporal={at: kind.text() for at, kind in features["temporal"].indexed()},
     )
-
-
-def _pairs(pairs: Field) -> Iterable[tuple[int, Field]]:
-    for pair in pairs.elements():
-        parts = pair.elements()
-        if len(parts) != 2:
-            pair.reject("a feature's index and its description")
-        yield parts[0].integer(0, MAX_WIDTH), parts[1]
 
 
 def _write_trees(trees: tuple[Tree, ...]) -> dict[str, Any]:
