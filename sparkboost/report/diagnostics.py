@@ -1,0 +1,143 @@
+"""Figures of how predictions compare with labels."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.figure import Figure
+
+from sparkboost.report import style
+
+_MAX_CLASSES = 12
+_MAX_GRADES = 32
+_WHITE_TO_BLUE = LinearSegmentedColormap.from_list("", ["white", style.BLUE])
+
+
+def plot_roc(labels: np.ndarray, probabilities: np.ndarray) -> Figure:
+    figure, axes = _panel()
+    # Rows with one score move the curve together, in a straight line.
+    _, ranks = np.unique(-probabilities, return_inverse=True)
+    hits = np.append(0, np.bincount(ranks, labels).cumsum())
+    alarms = np.append(0, np.bincount(ranks, 1 - labels).cumsum())
+    if hits[-1] == 0 or alarms[-1] == 0:
+        style.say(axes, "The sample holds one class")
+        return figure
+    axes.plot(alarms / alarms[-1], hits / hits[-1], color=style.BLUE)
+    axes.fill_between(alarms / alarms[-1], hits / hits[-1], color=style.BLUE, alpha=0.08)
+    _diagonal(axes, 0, 1)
+    style.name_axes(axes, "false positive rate", "true positive rate")
+    return figure
+
+
+def plot_calibration(labels: np.ndarray, probabilities: np.ndarray) -> Figure:
+    """Each point is a tenth of the rows, by predicted probability."""
+    figure, axes = _panel()
+    bins = np.searchsorted(np.quantile(probabilities, np.arange(1, 10) / 10), probabilities)
+    members = [bins == at for at in np.unique(bins)]
+    predicted = [probabilities[rows].mean() for rows in members]
+    observed = [labels[rows].mean() for rows in members]
+    axes.plot(predicted, observed, color=style.BLUE, marker="o", markersize=4)
+    _diagonal(axes, 0, min(1.1 * max(*predicted, *observed), 1))
+    style.name_axes(axes, "predicted probability", "observed share")
+    return figure
+
+
+def plot_confusion(labels: np.ndarray, predicted: np.ndarray, names: Sequence[str]) -> Figure:
+    """Counts, shaded by their share of the true class. Rare classes beyond a dozen are merged."""
+    both = np.stack([labels, predicted]).astype(np.int64)
+    classes = np.arange(len(names))
+    if len(names) > _MAX_CLASSES:
+        frequent = np.argsort(-np.bincount(both[0], minlength=len(names)), kind="stable")
+        classes = np.sort(frequent[: _MAX_CLASSES - 1])
+    shown = [style.literal(names[at], 14) for at in classes]
+    if len(classes) < len(names) or both.max() >= len(names):
+        shown.append("others")
+    cells = np.where(np.isin(both, classes), np.searchsorted(classes, both), len(classes))
+    counts = np.zeros((len(shown), len(shown)), np.int64)
+    np.add.at(counts, tuple(cells), 1)
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+
+    figure, axes = _panel() if len(shown) <= 5 else _panel(style.WIDTH, 4.6)
+    edges = np.arange(len(shown) + 1) - 0.5
+    axes.pcolormesh(edges, edges, shares, cmap=_WHITE_TO_BLUE, vmin=0, vmax=1)
+    for (row, column), count in np.ndenumerate(counts):
+        color = "white" if shares[row, column] > 0.6 else style.INK if count else style.PALE
+        axes.text(
+            column,
+            row,
+            f"{count:,}",
+            color=color,
+            fontsize=style.FONT_SIZE,
+            ha="center",
+            va="center",
+        )
+    crowded = sum(map(len, shown)) > 30
+    slant = {"rotation": 40, "ha": "right"} if crowded else {}
+    axes.set_xticks(range(len(shown)), shown, color=style.INK, **slant)
+    axes.set_yticks(range(len(shown)), shown, color=style.INK)
+    axes.invert_yaxis()
+    axes.grid(visible=False)
+    style.name_axes(axes, "predicted", "true")
+    return figure
+
+
+def plot_fit(labels: np.ndarray, predictions: np.ndarray) -> Figure:
+    figure, axes = _panel()
+    _dots(axes, predictions, labels)
+    _diagonal(axes, predictions.min(), predictions.max())
+    style.name_axes(axes, "prediction", "label")
+    return figure
+
+
+def plot_residuals(labels: np.ndarray, predictions: np.ndarray) -> Figure:
+    figure, axes = _panel()
+    _dots(axes, predictions, labels - predictions)
+    axes.axhline(0, color=style.MUTED, linestyle=":", linewidth=1)
+    style.name_axes(axes, "prediction", "label less prediction")
+    return figure
+
+
+def plot_residual_spread(labels: np.ndarray, predictions: np.ndarray) -> Figure:
+    """The outermost 1% is piled into the end bars, so that outliers do not flatten the rest."""
+    figure, axes = _panel()
+    residuals = labels - predictions
+    low, high = np.quantile(residuals, [0.005, 0.995])
+    margin = max(abs(low), abs(high), 1e-30) * 1e-6  # forty bars need forty distinct edges
+    axes.hist(residuals.clip(low, high), 40, (low - margin, high + margin), color=style.BLUE)
+    style.name_axes(axes, "label less prediction", "rows")
+    return figure
+
+
+def plot_scores_by_grade(labels: np.ndarray, scores: np.ndarray) -> Figure:
+    figure, axes = _panel(style.WIDTH)
+    grades = np.unique(labels)
+    if len(grades) > _MAX_GRADES:
+        _dots(axes, labels, scores)
+    else:
+        axes.boxplot(
+            [scores[labels == grade] for grade in grades],
+            showfliers=False,
+            patch_artist=True,
+            boxprops={"facecolor": "#dde8fb", "edgecolor": style.BLUE},
+            medianprops={"color": style.ORANGE, "linewidth": 2},
+            whiskerprops={"color": style.BLUE},
+            capprops={"color": style.BLUE},
+        )
+        axes.set_xticks(range(1, len(grades) + 1), [f"{grade:g}" for grade in grades])
+    style.name_axes(axes, "relevance", "score")
+    return figure
+
+
+def _panel(width: float = 3.7, height: float = 3.3) -> tuple[Figure, Axes]:
+    """By default, three fit side by side."""
+    figure, (axes,) = style.panels(width=width, height=height)
+    return figure, axes
+
+
+def _dots(axes: Axes, x: np.ndarray, y: np.ndarray) -> None:
+    axes.scatter(x, y, s=7, color=style.BLUE, alpha=0.35, linewidths=0, rasterized=True)
+
+
+def _diagonal(axes: Axes, low: float, high: float) -> None:
+    axes.plot([low, high], [low, high], color=style.MUTED, linestyle=":", linewidth=1)

@@ -1,0 +1,127 @@
+"""Figures of a model and of its training."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from sparkboost.core.booster import Booster
+from sparkboost.core.explain import feature_columns
+from sparkboost.core.importance import ranked_features
+from sparkboost.core.inputs import as_rows, to_features
+from sparkboost.report import style
+from sparkboost.report.tree_plot import plot_tree
+from sparkboost.report.wording import number
+
+__all__ = ["plot_contributions", "plot_history", "plot_importance", "plot_tree"]
+
+_LOW_TO_HIGH = LinearSegmentedColormap.from_list("", [style.BLUE, "#a58bc4", style.ORANGE])
+
+
+def plot_importance(booster: Booster, kind: str = "total_gain", top: int = 20) -> Figure:
+    """Bars for the `top` features by one of `Booster.importance`'s kinds."""
+    ranked = ranked_features(booster.ensemble, kind)[:top]
+    figure, (axes,) = style.panels(height=style.rows_height(len(ranked)))
+    if not ranked:
+        style.say(axes, "No tree has a split")
+        return figure
+    names, values = zip(*ranked, strict=True)
+    bars = axes.barh(range(len(ranked)), values, height=0.66, color=style.BLUE)
+    labels = [number(value) for value in values]
+    axes.bar_label(bars, labels, padding=3, color=style.MUTED, fontsize=style.FONT_SIZE - 1)
+    axes.margins(x=0.16)
+    axes.xaxis.set_major_locator(MaxNLocator(5))
+    style.name_rows(axes, list(names))
+    style.name_axes(axes, "splits" if kind == "weight" else kind.replace("_", " "))
+    return figure
+
+
+def plot_history(history: pd.DataFrame, best_iteration: int | None = None) -> Figure:
+    """A panel for each metric, from columns named like "train-logloss" and indexed by round."""
+    curves: dict[str, dict[str, pd.Series]] = {}
+    for column, values in history.items():
+        part, _, metric = str(column).partition("-")
+        curves.setdefault(metric or part, {})[part] = values.dropna()
+    count = max(len(curves), 1)
+    columns = min(count, 2)
+    height = 3.0 * -(-count // columns)
+    figure, panels = style.panels(count, style.WIDTH * columns, height, columns)
+    if history.empty:
+        for axes in panels:
+            style.say(axes, "No metrics were recorded")
+        return figure
+    for axes, (metric, parts) in zip(panels, curves.items(), strict=True):
+        for part, values in parts.items():
+            axes.plot(
+                values.index,
+                values.to_numpy(),
+                color=style.BLUE if part == "train" else style.ORANGE,
+                marker="o" if len(values) < 15 else None,
+                markersize=3,
+                label=style.literal(part),
+            )
+        if best_iteration is not None:
+            label = f"best round, {best_iteration}"
+            axes.axvline(best_iteration, color=style.MUTED, linestyle=":", label=label)
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        axes.legend(frameon=False, fontsize=style.FONT_SIZE, labelcolor=style.INK)
+        style.name_axes(axes, "round", metric)
+    return figure
+
+
+def plot_contributions(booster: Booster, X: Any, top: int = 20) -> Figure:
+    """A dot for each row's SHAP value of each feature; for classes, those of the likeliest one."""
+    ensemble, schema = booster.ensemble, booster.ensemble.schema
+    # Offsets move the bias alone, which is not drawn.
+    offsets = np.zeros((as_rows(X, schema).shape[0], ensemble.num_outputs))
+    used, values = booster.sparse_contributions(
+        X, base_margin=offsets if ensemble.needs_offsets else None
+    )
+    if ensemble.num_outputs > 1:
+        values = values[np.arange(len(values)), values.sum(axis=2).argmax(axis=1)]
+    order = np.argsort(-np.abs(values[:, :-1]).sum(axis=0), kind="stable")[:top]
+    figure, (axes,) = style.panels(height=style.rows_height(len(order)))
+    if len(order) == 0 or len(values) == 0:
+        style.say(axes, "There is nothing to explain")
+        return figure
+    columns = feature_columns(to_features(as_rows(X, schema), schema), used)
+    span = np.abs(values[:, order]).max()
+    for row, slot in enumerate(order):
+        shades = pd.Series(columns[slot]).rank()
+        shades = ((shades - shades.min()) / (shades.max() - shades.min())).to_numpy()
+        if used[slot] in schema.category_counts:
+            shades = np.full(len(shades), np.nan)
+        colors = _LOW_TO_HIGH.with_extremes(bad=style.PALE)(shades)
+        heights = row + _swarm(values[:, slot], span)
+        axes.scatter(values[:, slot], heights, s=6, c=colors, linewidths=0, rasterized=True)
+    axes.axvline(0, color=style.MUTED, linewidth=0.8)
+    style.name_rows(axes, [schema.name(used[slot]) for slot in order])
+    style.name_axes(axes, "SHAP value: what the feature adds to the margin")
+    _explain_colors(axes)
+    return figure
+
+
+def _swarm(values: np.ndarray, span: float) -> np.ndarray:
+    """Vertical offsets that are wide where the values crowd."""
+    _, cells, counts = np.unique(
+        np.round(values / (span or 1) * 60), return_inverse=True, return_counts=True
+    )
+    spread = np.random.default_rng(0).uniform(-0.4, 0.4, len(values))
+    return spread * np.sqrt(counts[cells] / counts.max())
+
+
+def _explain_colors(axes: Axes) -> None:
+    meanings = {"low value": style.BLUE, "high": style.ORANGE, "category or missing": style.PALE}
+    for meaning, color in meanings.items():
+        axes.scatter([], [], s=16, color=color, label=meaning)
+    axes.legend(
+        loc="lower right",
+        frameon=False,
+        fontsize=style.FONT_SIZE - 1,
+        labelcolor=style.MUTED,
+        handletextpad=0.1,
+    )

@@ -1,0 +1,35 @@
+"""The report's CSS. It is a module so that it also travels in a zip given to `--py-files`."""
+
+from sparkboost.report.style import BLUE, GRID, INK, MUTED
+
+STYLESHEET = (
+    f":root {{ --ink: {INK}; --muted: {MUTED}; --line: {GRID}; --accent: {BLUE}; }}"
+    """
+* { box-sizing: border-box; margin: 0; }
+body { background: #f5f6f9; color: var(--ink); font: 15px/1.45 system-ui, sans-serif; }
+main { max-width: 1200px; margin: auto; padding: 28px 20px 48px; display: grid; gap: 16px; }
+main > * { min-width: 0; }
+h1 { font-size: 28px; line-height: 1.2; overflow-wrap: anywhere; }
+h2 { font-size: 16px; }
+dt, section p { color: var(--muted); font-size: 13px; }
+dd, td { font-variant-numeric: tabular-nums; overflow-wrap: anywhere; }
+header p { color: var(--accent); font-size: 13px; font-weight: 600; }
+header dl { display: flex; flex-wrap: wrap; gap: 8px 32px; margin-top: 14px; }
+section, .tiles div { background: white; border: 1px solid var(--line); border-radius: 10px; }
+.tiles { display: grid; grid-template-columns: repeat(auto-fit, minmax(150px, 1fr)); gap: 16px; }
+.tiles div { padding: 12px 18px; }
+.tiles dd { font-size: 26px; font-weight: 600; }
+.row { display: flex; flex-wrap: wrap; gap: 16px; }
+section { flex: 1 1 320px; min-width: 0; padding: 16px 18px; break-inside: avoid; }
+img { display: block; width: 100%; margin: 8px auto 0; }
+.parameters { columns: 250px; column-gap: 32px; margin-top: 8px; }
+.parameters div { display: flex; justify-content: space-between; gap: 16px; padding: 4px 0;
+  border-bottom: 1px solid var(--line); break-inside: avoid; }
+.parameters dd { font-size: 13px; text-align: right; }
+.times { width: 100%; margin-top: 8px; border-spacing: 0 10px; font-size: 13px; }
+.times th { font-weight: normal; text-align: left; white-space: nowrap; }
+.times td { padding-left: 14px; text-align: right; white-space: nowrap; }
+.times td:last-child { width: 100%; }
+.times div { height: 14px; min-width: 2px; border-radius: 3px; background: var(--accent); }
+"""
+)

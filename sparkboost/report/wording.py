@@ -1,0 +1,48 @@
+"""Names and numbers as people read them."""
+
+import math
+from typing import Any
+
+from sparkboost.core.ensemble import Ensemble
+from sparkboost.core.tree import tree_depths, used_features
+
+
+def printable(text: str, limit: int = 200) -> str:
+    """A user's name for something, without what would steer a terminal or break an SVG."""
+    text = "".join(letter if letter.isprintable() else "?" for letter in text)
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def number(value: Any) -> str:
+    """Four significant digits for a float, and never an exponent for an everyday size."""
+    if isinstance(value, int) and not isinstance(value, bool):
+        return f"{value:,}"
+    if not isinstance(value, float):
+        return str(value)
+    return f"{value:,.0f}" if math.isfinite(value) and 1e3 <= abs(value) < 1e12 else f"{value:.4g}"
+
+
+def counted(count: int, one: str, many: str = "") -> str:
+    return f"{count:,} {one if count == 1 else many or one + 's'}"
+
+
+def model_facts(ensemble: Ensemble) -> dict[str, str]:
+    """The size and kind of a model, under headings."""
+    forest, schema = ensemble.forest, ensemble.schema
+    trees = len(ensemble.trees)
+    depth = tree_depths(forest.nodes, forest.roots).max(initial=0)
+    leaves = (len(forest.nodes) + trees) // 2
+    kinds = [f"{len(used_features(forest)):,} used"]
+    if schema.category_counts:
+        kinds.append(f"{len(schema.category_counts):,} categorical")
+    facts = {"Objective": printable(ensemble.objective)}
+    if ensemble.num_outputs > 1:
+        facts["Classes"] = f"{ensemble.num_outputs:,}"
+    facts["Trees"] = f"{trees:,} in {counted(ensemble.num_rounds, 'round')}"
+    facts["Leaves"] = f"{leaves:,}, at a depth of up to {depth}"
+    facts["Features"] = f"{schema.width:,} ({', '.join(kinds)})"
+    if not math.isnan(schema.missing):
+        facts["Missing"] = f"{schema.missing:g}, NaN and null"
+    if ensemble.needs_offsets:
+        facts["Offsets"] = "needed for every row"
+    return facts
