@@ -21,6 +21,7 @@ setup(
         "matplotlib>=3.7",
         "numba>=0.60",
         "numpy>=1.24",
+        "packaging>=22",
         "pandas>=2.0,<3",  # PySpark does not fully support pandas 3
         "pyarrow>=14",
         "pyspark>=3.5",

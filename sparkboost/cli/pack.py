@@ -7,9 +7,11 @@ import sysconfig
 import tempfile
 from collections.abc import Iterator
 from fnmatch import fnmatch
+from importlib import metadata
 from pathlib import Path, PurePosixPath
 
 import venv_pack
+from packaging.requirements import Requirement
 
 import sparkboost
 from sparkboost.core.errors import InputError
@@ -24,6 +26,10 @@ _LEFT_OUT = [
     # The running copy of sparkboost is packed instead, wherever it is installed from.
     "sparkboost/*",
     "__editable__*sparkboost*",
+    # A node sets the permissions of each file that it unpacks; these are thousands, never used.
+    "pip/*",
+    "pyarrow/include/*",
+    *(f"{library}/tests/*" for library in ("matplotlib", "numba", "numba/cuda", "pandas")),
 ]
 
 
@@ -37,6 +43,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help=f"where the cluster's nodes keep Python {sysconfig.get_python_version()} "
         "(default: where this machine does)",
     )
+    parser.add_argument(
+        "--minimal", action="store_true", help="pack only sparkboost and the packages it requires"
+    )
     parser.add_argument("--overwrite", action="store_true", help="replace an existing archive")
 
 
@@ -44,7 +53,7 @@ def run(args: argparse.Namespace) -> None:
     output = Path(args.output)
     _check_output(output, args.overwrite)
     interpreter = _interpreter(args.python)
-    environment = _environment()
+    environment = _environment(args.minimal)
     try:
         output.parent.mkdir(parents=True, exist_ok=True)
         # Beside the output, so that a rename puts the whole archive in place or nothing.
@@ -97,7 +106,7 @@ def _interpreter(chosen: str | None) -> PurePosixPath:
     return PurePosixPath(chosen)
 
 
-def _environment() -> venv_pack.Env:
+def _environment(minimal: bool) -> venv_pack.Env:
     if sys.prefix == sys.base_prefix:
         raise InputError(
             f"{sys.prefix} is not a virtual environment. Make one with `python3 -m venv`, and "
@@ -112,6 +121,13 @@ def _environment() -> venv_pack.Env:
         environment = environment.exclude(f"{_site_packages()}/{pattern}")
     # These name this machine's paths. venv_pack writes pyvenv.cfg anew.
     environment = environment.exclude("bin/*").exclude("pyvenv.cfg")
+    if minimal:
+        required, site = _required_entries(), f"{_site_packages()}/"
+        environment.files = [
+            file
+            for file in environment.files
+            if file.target.removeprefix(site).partition("/")[0] in required
+        ]
     editable = [
         Path(file.target).name
         for file in environment.files
@@ -123,6 +139,26 @@ def _environment() -> venv_pack.Env:
             " Install them without -e, and pack again."
         )
     return environment
+
+
+def _required_entries() -> set[str]:
+    """The names in site-packages that belong to sparkboost's requirements, direct or not."""
+    entries: set[str] = set()
+    seen, waiting = set(), ["sparkboost"]
+    while waiting:
+        name = waiting.pop()
+        if name in seen:
+            continue
+        seen.add(name)
+        try:
+            distribution = metadata.distribution(name)
+        except metadata.PackageNotFoundError:  # such as a PySpark that the cluster provides
+            continue
+        entries.update(path.parts[0] for path in distribution.files or [])
+        for requirement in map(Requirement, distribution.requires or []):
+            if requirement.marker is None or requirement.marker.evaluate({"extra": ""}):
+                waiting.append(requirement.name)
+    return entries
 
 
 def _own_files() -> Iterator[venv_pack.File]:

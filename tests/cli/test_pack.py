@@ -45,18 +45,28 @@ def pack(python, *arguments):
 
 def test_archive_runs_elsewhere_and_holds_an_editable_sparkboost(environment, tmp_path):
     (environment / SITE / "__editable__.sparkboost-0.1.0.pth").write_text("import os\n")
-    done = pack(environment / "bin/python", "--output", tmp_path / "out/env.tar.gz")
+    output = tmp_path / "out/env.tar.gz"
+    done = pack(environment / "bin/python", "--output", output)
     assert done.returncode == 0, done.stderr
     assert os.listdir(tmp_path / "out") == ["env.tar.gz"]
 
     environment.rename(tmp_path / "gone")
     node = tmp_path / "node"
     node.mkdir()
-    subprocess.run(["tar", "xf", tmp_path / "out/env.tar.gz"], cwd=node, check=True)
+    subprocess.run(["tar", "xf", output], cwd=node, check=True)
     program = "import own_library, sparkboost.cli.driver as d; print(d.__file__)"
     found = subprocess.check_output([node / "bin/python", "-I", "-c", program], text=True)
     assert Path(found.strip()).is_relative_to(node / SITE)
     assert sorted(os.listdir(node / SITE)) == ["own_library", "sparkboost"]
+
+
+def test_minimal_archive_holds_requirements_and_theirs_but_nothing_else(environment, tmp_path):
+    (environment / SITE / "llvmlite").mkdir()  # numba requires it
+    (environment / SITE / "llvmlite/__init__.py").touch()
+    pack(environment / "bin/python", "--output", tmp_path / "env.tar", "--minimal")
+    with tarfile.open(tmp_path / "env.tar") as archive:
+        names = [name for name in archive.getnames() if name.startswith(SITE)]
+    assert {Path(name).relative_to(SITE).parts[0] for name in names} == {"llvmlite", "sparkboost"}
 
 
 def test_archive_can_link_to_the_python_of_the_nodes(environment, tmp_path):
