@@ -27,7 +27,7 @@ _MIN_BATCH_ROWS = 256
 
 
 class Booster:
-    """Predicts from a numpy array, a pandas DataFrame or a scipy sparse matrix.
+    """Predicts from a numpy array, a pandas DataFrame, a scipy sparse matrix or one row as a dict.
 
     DataFrame columns are matched by name if the model has names; all else goes by position.
     Large inputs are shared among `threads`, by default one for each core that the process may

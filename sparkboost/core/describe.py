@@ -22,7 +22,7 @@ def conditions(
         codes = tree.categories[index]
         shown = [words[code] if code < len(words) else str(code) for code in codes[:max_categories]]
         if len(shown) < len(codes):
-            shown.append(f"+{len(codes) - len(shown)} more")
+            shown.append(f"+{len(codes) - len(shown)}")
         return f"{name} not in {{{', '.join(shown)}}}", f"{name} in {{{', '.join(shown)}}}"
     if node["threshold"] == ABOVE_ALL and not node["default_left"]:
         return f"{name} is present", f"{name} is missing"

@@ -1,13 +1,14 @@
 """What `Booster` is given, turned into features. pandas and scipy load only if the caller has."""
 
 import sys
+from collections.abc import Container, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from sparkboost.core.errors import InputError
 from sparkboost.core.features import DenseFeatures, Features, dense_features, sparse_features
-from sparkboost.core.schema import FeatureSchema
+from sparkboost.core.schema import UNLISTED, FeatureSchema
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -19,6 +20,8 @@ _SHOWN_NAMES = 8
 def as_rows(data: Any, schema: FeatureSchema) -> Any:
     """Check the shape, and return a CSR matrix, a matrix of numbers or an ordered DataFrame."""
     pandas, sparse = sys.modules.get("pandas"), sys.modules.get("scipy.sparse")
+    if isinstance(data, Mapping):
+        data = _record(data, schema)
     if pandas and isinstance(data, pandas.Series):
         data = data.to_frame().T
     if pandas and isinstance(data, pandas.DataFrame):
@@ -61,18 +64,49 @@ def to_offsets(base_margin: Any, rows: int, outputs: int) -> np.ndarray:
     return np.broadcast_to(offsets, shape).reshape(rows, outputs) if offsets.ndim < 2 else offsets
 
 
+def _record(record: Mapping[str, Any], schema: FeatureSchema) -> Any:
+    """One row by name. Plain numbers and words skip pandas, which would be most of the cost."""
+    if schema.names is None:
+        raise InputError("The model's features have no names. Give the row as an array.")
+    _require_names(record, schema.names)
+    row = []
+    for feature, name in enumerate(schema.names):
+        value, codes = record[name], schema.word_codes.get(feature)
+        if value is None:
+            row.append(np.nan)
+        elif codes is not None and isinstance(value, str):
+            row.append(codes.get(value, np.nan))
+        elif codes is None and feature not in schema.temporal and isinstance(value, int | float):
+            row.append(float(value))
+        else:
+            return _record_frame(record, schema.names)
+    return row
+
+
+def _record_frame(record: Mapping[str, Any], names: tuple[str, ...]) -> "pd.DataFrame":
+    import pandas as pd
+
+    if any(np.ndim(record[name]) for name in names):
+        raise InputError("A dict is one row. Give columns as pandas.DataFrame(columns).")
+    return pd.DataFrame({name: [record[name]] for name in names})
+
+
+def _require_names(given: Container[str], names: tuple[str, ...]) -> None:
+    absent = [name for name in names if name not in given]
+    if absent:
+        more = f" and {len(absent) - _SHOWN_NAMES} more" if len(absent) > _SHOWN_NAMES else ""
+        raise InputError(
+            f"The input lacks the features {absent[:_SHOWN_NAMES]}{more}. Add them, or pass "
+            "an array with the features in the order of `feature_names`."
+        )
+
+
 def _by_name(frame: "pd.DataFrame", names: tuple[str, ...]) -> "pd.DataFrame":
     columns = [str(column) for column in frame.columns]
     if tuple(columns) == names:
         return frame
     positions = {column: position for position, column in enumerate(columns)}
-    absent = [name for name in names if name not in positions]
-    if absent:
-        more = f" and {len(absent) - _SHOWN_NAMES} more" if len(absent) > _SHOWN_NAMES else ""
-        raise InputError(
-            f"The DataFrame lacks the columns {absent[:_SHOWN_NAMES]}{more}. Add them, or pass "
-            "an array with the features in the order of `feature_names`."
-        )
+    _require_names(positions, names)
     for position, column in enumerate(columns):
         if positions[column] != position and column in names:
             raise InputError(f"The DataFrame has two columns called {column!r}. Drop one.")
@@ -125,6 +159,8 @@ def _frame_values(frame: "pd.DataFrame", schema: FeatureSchema) -> np.ndarray:
     for feature, (_, column) in enumerate(frame.items()):
         if feature in schema.vocabularies:
             values[:, feature] = _codes(column, schema, feature)
+        elif schema.nominal.get(feature) == UNLISTED and column.dtype == "category":
+            values[:, feature] = column.cat.codes.where(column.notna())  # as XGBoost reads it
         elif feature in schema.temporal:
             values[:, feature] = _times(column, schema.name(feature), schema.temporal[feature])
         else:

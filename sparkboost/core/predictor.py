@@ -24,6 +24,7 @@ from sparkboost.core.tree import LEAF, Forest, tree_depths, used_features
 _LANES = 8
 _BLOCK_ROWS = 256  # a block meets every tree before the next one starts, so it stays in cache
 _BLOCK_BYTES = 2**19
+_SPARSE_BLOCK_BYTES = 2**22  # few of its cells are ever read
 _BURST = 8  # steps between checks for whether every lane of a deep tree has reached its leaf
 _EMPTY = -1
 
@@ -65,7 +66,7 @@ class Predictor:
         _lay_out(nodes, roots, category_starts, self._program, sets)
         self._sets = sets if self._program.has_sets.any() else None
         self._forest = forest
-        self._width = int(self._program.steps["column"].max(initial=0)) + 1
+        self._width = int(nodes["feature"].max(initial=-1, where=nodes["left"] != LEAF)) + 1
 
     def add_margins(self, features: Features, margins: np.ndarray) -> None:
         """Add the trees' leaves to `margins`, which is float64 [rows, outputs]."""
@@ -80,7 +81,7 @@ class Predictor:
         return leaves
 
     def _blocks(self, features: Features) -> Iterator[tuple[_Program, np.ndarray, slice]]:
-        if max(features.width, 1) < self._width:
+        if features.width < self._width:
             raise InputError(
                 f"The rows have {features.width} features, but the trees use feature "
                 f"{self._width - 1}. Give the features that the model was trained on."
@@ -95,7 +96,7 @@ class Predictor:
     ) -> Iterator[tuple[_Program, np.ndarray, slice]]:
         """Spread a few rows over the used features alone, and afterwards undo just those cells."""
         program, table, width = self._narrowed
-        step = max(_BLOCK_BYTES * 8 // (4 * width * _LANES), 1) * _LANES
+        step = max(_SPARSE_BLOCK_BYTES // (4 * width * _LANES), 1) * _LANES
         block = np.full((min(step, len(features)), width), features.absent, np.float32)
         for start in range(0, len(features), step):
             starts = features.starts[start : start + step + 1]

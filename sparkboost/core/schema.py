@@ -5,6 +5,9 @@ from functools import cached_property
 
 from sparkboost.core.features import absent_value
 
+# The count of a nominal feature from an XGBoost file that does not list its categories.
+UNLISTED = 2**24
+
 
 @dataclass(frozen=True)
 class FeatureSchema:

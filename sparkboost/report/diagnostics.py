@@ -1,6 +1,7 @@
 """Figures of how predictions compare with labels."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -50,7 +51,7 @@ def plot_confusion(labels: np.ndarray, predicted: np.ndarray, names: Sequence[st
     if len(names) > _MAX_CLASSES:
         frequent = np.argsort(-np.bincount(both[0], minlength=len(names)), kind="stable")
         classes = np.sort(frequent[: _MAX_CLASSES - 1])
-    shown = [style.literal(names[at], 14) for at in classes]
+    shown = [style.literal(names[at], 14) for at in classes.tolist()]
     if len(classes) < len(names) or both.max() >= len(names):
         shown.append("others")
     cells = np.where(np.isin(both, classes), np.searchsorted(classes, both), len(classes))
@@ -73,7 +74,7 @@ def plot_confusion(labels: np.ndarray, predicted: np.ndarray, names: Sequence[st
             va="center",
         )
     crowded = sum(map(len, shown)) > 30
-    slant = {"rotation": 40, "ha": "right"} if crowded else {}
+    slant: dict[str, Any] = {"rotation": 40, "ha": "right"} if crowded else {}
     axes.set_xticks(range(len(shown)), shown, color=style.INK, **slant)
     axes.set_yticks(range(len(shown)), shown, color=style.INK)
     axes.invert_yaxis()
@@ -104,7 +105,7 @@ def plot_residual_spread(labels: np.ndarray, predictions: np.ndarray) -> Figure:
     residuals = labels - predictions
     low, high = np.quantile(residuals, [0.005, 0.995])
     margin = max(abs(low), abs(high), 1e-30) * 1e-6  # forty bars need forty distinct edges
-    axes.hist(residuals.clip(low, high), 40, (low - margin, high + margin), color=style.BLUE)
+    axes.hist(residuals.clip(low, high), 40, range=(low - margin, high + margin), color=style.BLUE)
     style.name_axes(axes, "label less prediction", "rows")
     return figure
 

@@ -178,10 +178,14 @@ def _first_tree(booster: Booster, class_names: Sequence[str] | None) -> str:
 
 def _parameters(parameters: Mapping[str, Any]) -> str:
     items = "".join(
-        f"<div><dt>{_text(name)}</dt><dd>{_text(value)}</dd></div>"
+        f"<div><dt>{_text(name)}</dt><dd>{_text(_listed(value))}</dd></div>"
         for name, value in sorted(parameters.items())
     )
     return _section("Parameters", "", f'<dl class="parameters">{items}</dl>') if items else ""
+
+
+def _listed(value: Any) -> Any:
+    return ", ".join(map(str, value)) if isinstance(value, list | tuple) else value
 
 
 def _times(seconds: Mapping[str, float]) -> str:

@@ -13,7 +13,7 @@ from sparkboost.core.formats.checks import MAX_CATEGORIES, MAX_WIDTH, check_ense
 from sparkboost.core.formats.document import Field, damaged, parse
 from sparkboost.core.formats.xgboost_objectives import ALIASES, ATTRIBUTE, OBJECTIVES
 from sparkboost.core.links import LINKS
-from sparkboost.core.schema import FeatureSchema
+from sparkboost.core.schema import UNLISTED, FeatureSchema
 from sparkboost.core.tree import LEAF, NODE, Tree
 
 _MAX_COUNT = 2**31 - 1
@@ -260,7 +260,7 @@ def _schema(
             schema.vocabularies[feature] = tuple(map(str, values))
     for feature, kind in enumerate(types):
         if kind == "c" and feature not in schema.vocabularies:
-            schema.nominal.setdefault(feature, MAX_CATEGORIES)  # the file does not say how many
+            schema.nominal.setdefault(feature, UNLISTED)
     return schema, code_values
 
 

@@ -1,0 +1,164 @@
+import base64
+import io
+from html.parser import HTMLParser
+from xml.etree import ElementTree
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse
+from sklearn import calibration, metrics
+
+from sparkboost import Booster, InputError
+from sparkboost.core.schema import FeatureSchema
+from sparkboost.report import diagnostics, plots
+from sparkboost.report.page import render_report
+from sparkboost.report.terminal import describe
+from tests.handmade import random_ensemble, random_rows, regression, stump
+
+NAMES = ("<script>", r"$\x$", "=1+1", "日本&", "\x1b[2J")
+ROWS = random_rows(200)
+HISTORY = pd.DataFrame({"train-auc": [0.6, 0.7, 0.8], "validation-auc": [0.6, 0.7, 0.65]})
+SMALL = Booster(regression(FeatureSchema(3, tuple("abc")), stump(2), stump(2), stump(0)))
+
+
+class Page(HTMLParser):
+    def __init__(self, booster, **given):
+        super().__init__()
+        self.tags, self.texts, self.figures = set(), [], {}
+        empty = {"history": None, "seconds": {}, "parameters": {}, "metrics": {}, "labels": None}
+        self.feed(render_report(booster, **empty | {"sample": ROWS} | given))
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        attributes = dict(attributes)
+        assert "href" not in attributes
+        if "src" in attributes:
+            kind, data = attributes["src"].split(",")
+            assert kind == "data:image/svg+xml;base64"
+            svg = ElementTree.fromstring(base64.b64decode(data))
+            self.figures[attributes["alt"]] = [text.text for text in svg.findall(".//{*}text")]
+
+    def handle_data(self, data):
+        self.texts.append(data)
+
+
+def test_a_binary_report_has_every_section_and_names_stay_text():
+    schema = FeatureSchema(5, NAMES)
+    page = Page(
+        Booster(random_ensemble(schema=schema, objective="binary:logistic", link="logit")),
+        history=HISTORY,
+        seconds={"<script>": 1.25, "grow": 61.0},
+        parameters={"featuresCols": list(NAMES[:2])},
+        metrics={"validation": {"auc": 0.912345, "rows": 12345}},
+        labels=np.arange(200) % 2,
+        class_names=["<b>", "$1-$9"],
+        title="</title><script>",
+    )
+    assert not page.tags & {"script", "b", "link"}
+    assert list(page.figures) == [
+        "Learning curves",
+        "Importance",
+        "SHAP summary",
+        "ROC curve",
+        "Calibration",
+        "Confusion matrix",
+        "The first tree",
+    ]
+    for figure in ("Importance", "SHAP summary"):
+        assert {*NAMES[:4], "?[2J"} <= set(page.figures[figure])
+    assert {"<b>", "$1-$9"} <= set(page.figures["Confusion matrix"])
+    assert {"validation auc", "0.9123", "12,345", "61.0 s", r"<script>, $\x$"} <= set(page.texts)
+
+
+@pytest.mark.parametrize(
+    ("fields", "figure"),
+    [
+        ({}, "Residuals"),
+        ({"objective": "reg:logistic", "link": "logit"}, "Residuals"),
+        ({"outputs": 15, "rounds": 1}, "Confusion matrix"),
+        ({"objective": "rank:ndcg"}, "Scores by relevance"),
+    ],
+)
+def test_the_diagnostics_suit_the_task(fields, figure):
+    page = Page(Booster(random_ensemble(**fields)), labels=np.arange(200) % 15)
+    assert figure in page.figures
+    assert "ROC curve" not in page.figures
+
+
+def test_a_model_that_learned_nothing_still_has_a_report():
+    page = Page(Booster(random_ensemble(rounds=1)), labels=np.ones(200), seconds={"grow": 0})
+    assert page.figures["Importance"] == ["No tree has a split"]
+
+
+def test_diagnostics_wait_for_the_offsets_that_a_model_needs():
+    booster, labels = Booster(random_ensemble(needs_offsets=True)), np.ones(200)
+    assert list(Page(booster, labels=labels).figures) == [
+        "Importance",
+        "SHAP summary",
+        "The first tree",
+    ]
+    assert "Residuals" in Page(booster, labels=labels, base_margin=labels).figures
+
+
+def test_a_very_wide_model_is_reported_by_its_used_features():
+    booster = Booster(regression(FeatureSchema(2**30), stump(123_456)))
+    sample = scipy.sparse.csr_matrix(([1.0], ([0], [123_456])), shape=(500, 2**30))
+    assert "f123456" in Page(booster, sample=sample).figures["SHAP summary"]
+
+
+def test_the_diagnostic_curves_are_scikit_learns():
+    random = np.random.default_rng(0)
+    scores = random.random(300).round(2)
+    labels = (random.random(300) < scores).astype(float)
+    roc = diagnostics.plot_roc(labels, scores).axes[0].lines[0].get_data()
+    np.testing.assert_allclose(roc, metrics.roc_curve(labels, scores, drop_intermediate=False)[:2])
+    points = diagnostics.plot_calibration(labels, scores).axes[0].lines[0].get_data()
+    expected = calibration.calibration_curve(labels, scores, n_bins=10, strategy="quantile")
+    np.testing.assert_allclose(points[::-1], expected)
+    cells = diagnostics.plot_confusion(labels, scores > 0.7, ["no", "yes"]).axes[0].texts
+    counts = metrics.confusion_matrix(labels, scores > 0.7).ravel()
+    assert [int(cell.get_text()) for cell in cells] == counts.tolist()
+
+
+def test_importance_bars_are_the_used_features_in_order():
+    (axes,) = plots.plot_importance(SMALL, "weight").axes
+    assert [label.get_text() for label in axes.get_yticklabels()] == ["c", "a"]
+    assert [bar.get_width() for bar in axes.patches] == [2, 1]
+
+
+def test_history_has_a_panel_for_each_metric_with_the_best_round_marked():
+    history = HISTORY.assign(**{"train-poisson-nloglik": [3, 2, 1]})
+    auc, poisson = plots.plot_history(history, best_iteration=1).axes
+    assert (auc.get_ylabel(), poisson.get_ylabel()) == ("auc", "poisson-nloglik")
+    assert [list(line.get_ydata()) for line in auc.lines[:2]] == HISTORY.T.to_numpy().tolist()
+    assert list(auc.lines[2].get_xdata()) == [1, 1]
+
+
+def test_a_tree_shows_which_answer_leads_to_which_leaf():
+    schema = FeatureSchema(1, ("job",), vocabularies={0: ("cook", "pilot")})
+    figure = plots.plot_tree(Booster(regression(schema, stump(0, codes=[1]))), 0)
+    figure.savefig(io.BytesIO())
+    rows = {t.get_text(): getattr(t, "xy", t.get_position())[1] for t in figure.axes[0].texts}
+    assert rows == {"job in {pilot}": 0.5, "no, missing": 0, "+1": 0, "yes": 1, "+2": 1}
+
+
+def test_a_tree_that_is_cut_short_counts_what_it_hides():
+    figure = plots.plot_tree(Booster(random_ensemble(splits=12)), 1, max_depth=0)
+    assert [text.get_text() for text in figure.axes[0].texts] == ["13 leaves"]
+    with pytest.raises(InputError, match="no tree 3: the model has 3"):
+        plots.plot_tree(SMALL, 3)
+
+
+def test_the_terminal_summary_gives_sizes_and_shares_of_the_gain():
+    lines = [" ".join(line.split()) for line in describe(SMALL).splitlines()]
+    assert lines[1:4] == [
+        "Trees 3 in 3 rounds",
+        "Leaves 6, at a depth of up to 1",
+        "Features 3 (2 used)",
+    ]
+    assert lines[-2:] == ["c 2 66.7% " + "#" * 30, "a 1 33.3% " + "#" * 15]
+
+
+def test_a_name_cannot_steer_the_terminal():
+    assert "\x1b" not in describe(Booster(random_ensemble(schema=FeatureSchema(5, NAMES))))
