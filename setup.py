@@ -25,6 +25,8 @@ setup(
         "pandas>=2.0,<3",  # PySpark does not fully support pandas 3
         "pyarrow>=14",
         "pyspark>=3.5",
+        "python-dateutil>=2.8",
+        "scipy>=1.10",
         "tqdm>=4.60",
         "venv-pack2>=0.9",
     ],
@@ -33,10 +35,14 @@ setup(
         "test": [
             "build",
             "hypothesis",
+            "mlflow-skinny>=3",  # has mlflow.spark, without the full package's cap on pyarrow
             "psutil",
+            "pyspark[connect]",
             "pytest",
             "scikit-learn",
             "scipy",
+            "shap",
+            "treelite",
             "xgboost-cpu>=3.2,<3.3; sys_platform == 'linux'",
             "xgboost>=3.2,<3.3; sys_platform != 'linux'",
         ],

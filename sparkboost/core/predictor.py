@@ -251,9 +251,9 @@ def _hash_table(used: np.ndarray) -> np.ndarray:
 
 
 @inline
-def _bucket(table: np.ndarray, feature: int) -> int:
+def _bucket(table: np.ndarray, feature: int) -> np.int64:
     """Where a feature is, or else would go. Multiplying scatters runs of neighbours."""
-    at = (feature * 2654435761 >> 16) & (len(table) - 1)
+    at = (np.int64(feature) * 2654435761 >> 16) & (len(table) - 1)
     while table[at, 0] != _EMPTY and table[at, 0] != feature:
         at = (at + 1) & (len(table) - 1)
     return at
