@@ -1,0 +1,76 @@
+"""What must be in place before pyspark is imported and its JVM starts."""
+
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from sparkboost.core.errors import InputError, TrainingError
+
+
+def is_submitted() -> bool:
+    """Whether spark-submit started this process, and so has already chosen Spark's settings."""
+    return "PYSPARK_GATEWAY_PORT" in os.environ
+
+
+def find_spark() -> None:
+    """Prefer the pyspark of the Spark in SPARK_HOME, whose JVM it must match."""
+    home = os.environ.get("SPARK_HOME")
+    if not home or is_submitted() or "pyspark" in sys.modules:
+        return
+    if not (Path(home) / "bin" / "spark-submit").is_file():
+        raise InputError(
+            f"SPARK_HOME is {home}, which has no bin/spark-submit. Set it to Spark's folder, or "
+            "unset it to use the pyspark that pip installed."
+        )
+    import findspark
+
+    findspark.init(home)
+
+
+def require_java() -> None:
+    home = os.environ.get("JAVA_HOME")
+    if not shutil.which(str(Path(home) / "bin" / "java") if home else "java"):
+        found = f"JAVA_HOME is {home}, which has no bin/java" if home else "none is on the PATH"
+        raise TrainingError(
+            f"Spark needs Java, but {found}. Install Java 17 (on Debian or Ubuntu: apt install "
+            "openjdk-17-jre-headless), or set JAVA_HOME to its folder."
+        )
+
+
+def driver_memory() -> str:
+    """A third of the machine or container: the Python workers and their shards need the rest."""
+    limit = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    for name in ("memory.max", "memory/memory.limit_in_bytes"):
+        file = Path("/sys/fs/cgroup") / name
+        if os.access(file, os.R_OK) and (text := file.read_text().strip()).isdecimal():
+            limit = min(limit, int(text))
+    return f"{min(max(limit // 3 >> 20, 1024), 30 * 1024)}m"
+
+
+@contextmanager
+def children_silenced() -> Iterator[None]:
+    """Processes started inside write their errors to a file, which is read only if they fail.
+
+    The JVM prints warnings before any log level can be set.
+    """
+    sys.stderr.flush()
+    original = os.dup(2)
+    with tempfile.TemporaryFile() as chatter:
+        os.dup2(chatter.fileno(), 2)
+        try:
+            yield
+        except Exception:
+            chatter.seek(0)
+            lines = chatter.read(4000).decode(errors="replace").splitlines()
+            said = " ".join(line.strip() for line in lines if not line.startswith(("\t", "WARN")))
+            raise TrainingError(
+                "Spark did not start. Spark 4 needs Java 17 or later, and Spark 3.5 Java 8 to 17. "
+                f"It said: {said}"
+            ) from None
+        finally:
+            os.dup2(original, 2)
+            os.close(original)

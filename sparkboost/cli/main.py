@@ -1,0 +1,111 @@
+"""The `sparkboost` command: picks the subcommand, and turns its failure into a message."""
+
+import argparse
+import logging
+import os
+import sys
+import traceback
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib import import_module, metadata
+
+from sparkboost.cli.failures import explain
+from sparkboost.cli.launching import find_spark
+
+# Each is a module here with `add_arguments(parser)` and `run(args)`. Only the chosen one is
+# imported, because the cluster's own pyspark must be found before anything imports another.
+COMMANDS = {
+    "train": "fit a model, and write it with its metrics and a report",
+    "score": "add predictions to the rows of an input",
+    "evaluate": "measure a model on labelled rows",
+    "inspect": "print a summary of a model",
+    "pack": "archive this Python environment for YARN",
+    "submit": "run train, score or evaluate through spark-submit",
+}
+_NEED_SPARK = ("train", "score", "evaluate")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Return the exit status: 0, 2 for bad arguments or input, and 1 for any other failure."""
+    words = list(sys.argv[1:] if argv is None else argv)
+    verbose = "--verbose" in words
+    try:
+        with _logging_to_stderr(verbose):
+            _run(words)
+    except SystemExit as stop:  # argparse has printed the help or the mistake
+        return int(stop.code or 0)
+    except KeyboardInterrupt:
+        print("sparkboost: interrupted", file=sys.stderr)
+        return 1
+    except BrokenPipeError:  # such as `sparkboost inspect ... | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except Exception as error:
+        if verbose:
+            traceback.print_exc()
+        status, message = explain(error)
+        print(f"sparkboost: error: {message}", file=sys.stderr)
+        return status
+    return 0
+
+
+def _run(words: list[str]) -> None:
+    if words[:1] == ["--verbose"] and len(words) > 1:
+        words = [words[1], "--verbose", *words[2:]]
+    name = _command_parser().parse_args(words[:1]).command
+    if name in _NEED_SPARK:
+        find_spark()
+    command = import_module(f"sparkboost.cli.{name}")
+    if name == "submit":  # its words are spark-submit's, which argparse would mangle
+        command.run(argparse.Namespace(arguments=words[1:]))
+        return
+    parser = argparse.ArgumentParser(
+        prog=f"sparkboost {name}", description=command.__doc__, allow_abbrev=False
+    )
+    command.add_arguments(parser)
+    parser.add_argument("--verbose", action="store_true", help="show Spark's log, and traces")
+    command.run(parser.parse_args(words[1:]))
+
+
+def _command_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="sparkboost",
+        description="Gradient-boosted trees on Apache Spark.",
+        epilog="`sparkboost COMMAND --help` lists a command's flags.",
+    )
+    parser.add_argument("--version", action="version", version=_version())
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        commands.add_parser(name, help=summary)
+    return parser
+
+
+def _version() -> str:
+    try:
+        return f"sparkboost {metadata.version('sparkboost')}"
+    except metadata.PackageNotFoundError:  # run from a checkout, or shipped with --py-files
+        return "sparkboost (not installed)"
+
+
+class _Formatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        level = "warning: " if record.levelno >= logging.WARNING else ""
+        return f"{self.formatTime(record, '%H:%M:%S')} {level}{record.getMessage()}"
+
+
+@contextmanager
+def _logging_to_stderr(verbose: bool) -> Iterator[None]:
+    log, handler = logging.getLogger("sparkboost"), logging.StreamHandler(sys.stderr)
+    handler.setFormatter(_Formatter())
+    level = log.level
+    log.setLevel(logging.DEBUG if verbose else logging.INFO)
+    log.addHandler(handler)
+    try:
+        with warnings.catch_warnings():
+            if not verbose:
+                warnings.filterwarnings("ignore", module="pyspark")
+            yield
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(level)

@@ -1,0 +1,44 @@
+"""The folder that `train` writes and the other commands read."""
+
+import argparse
+from typing import Any
+
+from pyspark.sql import SparkSession
+
+import sparkboost
+from sparkboost.cli.manifest import FILE_NAME, Manifest
+from sparkboost.cluster.storage import Storage
+from sparkboost.core.errors import InputError
+
+_STAGES = {
+    "classify": ("SparkBoostClassifier", "SparkBoostClassificationModel"),
+    "regress": ("SparkBoostRegressor", "SparkBoostRegressionModel"),
+    "rank": ("SparkBoostRanker", "SparkBoostRankingModel"),
+}
+
+
+def add_model_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--model", required=True, metavar="DIR", help="the output of train")
+
+
+def estimator_class(task: str) -> Any:
+    return getattr(sparkboost, _STAGES[task][0])
+
+
+def save_model(spark: SparkSession, folder: str, model: Any, manifest: Manifest) -> None:
+    model.write().save(f"{folder}/model")
+    Storage(spark).write_bytes(f"{folder}/{FILE_NAME}", manifest.dumps())
+
+
+def load_model(spark: SparkSession, folder: str) -> tuple[Any, Manifest]:
+    storage, folder = Storage(spark), folder.rstrip("/")
+    if folder.endswith("/model") and not storage.exists(f"{folder}/{FILE_NAME}"):
+        folder = folder.removesuffix("/model")
+    path = f"{folder}/{FILE_NAME}"
+    if not (storage.exists(path) and storage.exists(f"{folder}/model")):
+        raise InputError(
+            f"{folder} does not hold both model and {FILE_NAME}. Give the folder that "
+            "`sparkboost train --output` wrote."
+        )
+    manifest = Manifest.loads(storage.read_bytes(path), path)
+    return getattr(sparkboost, _STAGES[manifest.task][1]).load(f"{folder}/model"), manifest

@@ -1,0 +1,280 @@
+"""train, score, evaluate and inspect, called as a user calls them."""
+
+import csv
+import json
+import shlex
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.datasets import load_svmlight_file
+from sklearn.metrics import log_loss, roc_auc_score
+
+from sparkboost import Booster
+from sparkboost.cli.main import main
+
+FEW = ("--set", "maxIter=5", "maxDepth=3")
+ADULT = (
+    "age,workclass,fnlwgt,education,education_num,marital,occupation,relationship,race,sex,"
+    "gain,loss,hours,country,income"
+)
+
+
+@pytest.fixture
+def run(spark, capsys):
+    def run(*words, status=0):
+        capsys.readouterr()
+        found = main([str(word) for word in words])
+        printed = capsys.readouterr()
+        assert found == status, printed.err
+        assert "Traceback" not in printed.err
+        return printed
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def customers():
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(
+        {
+            "id": [f"{number:05}" for number in range(400)],
+            "=1+1": random.normal(size=400).round(3),
+            "<script>": random.choice(["Zürich", "=cmd()", "Oslo"], 400),
+            "zone": random.choice(["1", "2", "x", "y", "z"], 400),
+            "joined.on": pd.Timestamp("2020-01-01") + pd.to_timedelta(np.arange(400), "D"),
+        }
+    )
+    risk = table["=1+1"] + 2 * (table["<script>"] == "Zürich") + (table["zone"] == "1")
+    return table.assign(churn=np.where(risk + random.normal(size=400) > 1, "yes", "no"))
+
+
+@pytest.fixture(scope="module")
+def trained(spark, customers, tmp_path_factory):
+    """A folder with customers.csv and a model of it."""
+    folder = tmp_path_factory.mktemp("trained")
+    customers.to_csv(folder / "customers.csv", index=False)
+    (folder / "config.json").write_text('{"maxIter": 50, "maxDepth": 3}')
+    status = main(
+        [
+            *("train", "--input", str(folder / "customers.csv"), "--output", str(folder / "out")),
+            *("--label", "CHURN", "--exclude", "id", "--validation-fraction", "0.25"),
+            *("--config", str(folder / "config.json"), "--set", "maxIter=5"),
+        ]
+    )
+    assert status == 0
+    return folder
+
+
+def metrics_of(folder):
+    return json.loads((folder / "metrics.json").read_text())
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
+def test_train_writes_the_model_its_metrics_and_a_report(trained):
+    metrics = metrics_of(trained / "out")
+    assert (metrics["task"], metrics["classes"], metrics["trees"]) == ("classify", ["no", "yes"], 5)
+    assert sum(metrics["rows"].values()) == 400
+    assert 70 < metrics["rows"]["validation"] < 130
+    last = metrics["history"]["validation-logloss"][-1]
+    assert metrics["validation"]["logloss"] == pytest.approx(last)
+    page = (trained / "out" / "report.html").read_text()
+    assert "<script>" not in page
+    assert "churn" in page
+
+
+def test_score_and_evaluate_agree_with_the_booster_and_scikit_learn(
+    run, trained, customers, tmp_path
+):
+    model, rows = ("--model", trained / "out"), ("--input", trained / "customers.csv")
+    run("score", *model, *rows, "--output", tmp_path, "--contributions")
+    scored = pd.read_parquet(tmp_path)
+    assert list(scored) == [*customers, "prediction", "probability", "contributions"]
+    assert scored["id"].tolist() == customers["id"].tolist()
+    expected = Booster.load(trained / "out").predict(customers)
+    np.testing.assert_allclose(scored["probability"], expected, rtol=1e-6)
+    assert scored["prediction"].tolist() == np.where(expected > 0.5, "yes", "no").tolist()
+    margins = np.stack(scored["contributions"]).sum(axis=1)
+    np.testing.assert_allclose(1 / (1 + np.exp(-margins)), expected, rtol=1e-5)
+
+    metrics = json.loads(run("evaluate", *model, *rows, "--metrics", "logloss,auc").out)
+    churned = customers["churn"] == "yes"
+    assert metrics == {
+        "rows": 400,
+        "logloss": pytest.approx(log_loss(churned, expected), rel=1e-5),
+        "auc": pytest.approx(roc_auc_score(churned, expected), abs=1e-3),
+    }
+
+
+def test_score_reads_columns_as_in_training_and_keeps_text_as_text(
+    run, trained, customers, tmp_path
+):
+    # Alone, these rows would make `zone` a number.
+    rows = customers[customers["zone"] == "1"].drop(columns="churn").iloc[:, ::-1].copy()
+    rows.iloc[0, rows.columns.get_loc("<script>")] = "Lima"
+    rows.to_csv(tmp_path / "new.csv", index=False, sep=";", decimal=",", encoding="latin-1")
+    printed = run(
+        *("score", "--model", trained / "out", "--input", tmp_path / "new.csv"),
+        *("--output", tmp_path / "out", "--output-format", "csv"),
+    )
+    assert "1 row with a category that the model lacks, such as 'Lima'" in printed.err
+    with next((tmp_path / "out").glob("*.csv")).open(encoding="utf-8") as file:
+        written = list(csv.DictReader(file))
+    assert [float(row["'=1+1"]) for row in written] == rows["=1+1"].tolist()
+    assert {row["<script>"] for row in written} == {"Lima", "Zürich", "'=cmd()", "Oslo"}
+    expected = Booster.load(trained / "out").predict(rows)
+    np.testing.assert_allclose([float(row["probability"]) for row in written], expected, rtol=1e-6)
+
+
+def test_shuffled_parquet_gives_the_split_and_the_model_that_csv_gave(
+    run, trained, customers, tmp_path
+):
+    table = customers.assign(**{"joined.on": customers["joined.on"].dt.date})
+    table.sample(frac=1, random_state=1).to_parquet(tmp_path / "t.parquet")
+    run(
+        *("train", "--input", tmp_path / "t.parquet", "--output", tmp_path / "out", *FEW),
+        *("--label", "churn", "--exclude", "id", "--validation-fraction", "0.25"),
+    )
+    ours, theirs = (Booster.load(folder / "out") for folder in (tmp_path, trained))
+    np.testing.assert_array_equal(ours.predict(customers), theirs.predict(customers))
+
+
+def test_an_initial_model_gains_trees(run, trained, tmp_path):
+    rows = ("--input", trained / "customers.csv")
+    run("train", *rows, "--initial-model", trained / "out", "--output", tmp_path, *FEW)
+    assert Booster.load(tmp_path).num_trees == 10
+
+
+def test_inspect_names_the_label_and_the_features(run, trained):
+    printed = run("inspect", "--model", trained / "out").out
+    assert "classify 'churn' as 'no', 'yes'" in printed
+    assert "=1+1" in printed
+
+
+def test_an_old_output_stays_whole_unless_a_new_one_is_finished(
+    run, trained, tmp_path, monkeypatch
+):
+    output = tmp_path / "out"
+    output.mkdir()
+    (output / "metrics.json").write_text("old")
+    before = contents(tmp_path)
+    words = ("train", "--input", trained / "customers.csv", "--output", output, *FEW)
+    words += ("--label", "churn", "--features", "=1+1")
+    assert "--overwrite" in run(*words, status=2).err
+
+    def fail(*args, **kwargs):
+        raise OSError("No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr("sparkboost.cli.results.render_report", fail)
+        assert "No space left" in run(*words, "--overwrite", status=1).err
+    assert contents(tmp_path) == before
+    run(*words, "--overwrite")
+    assert metrics_of(output)["rows"] == {"train": 400}
+    assert [path.name for path in tmp_path.iterdir()] == ["out"]
+
+
+@pytest.mark.parametrize(
+    ("words", "said"),
+    [
+        ("train --input {rows} --output {new} --label chrun", "Did you mean 'churn'?"),
+        ("train --input {rows} --output {new}", "--label"),
+        ("train --input {new}.csv --output {new} --label churn", "Nothing is at"),
+        ("train --input {rows} --output {top} --label churn --overwrite", "would be lost"),
+        ("train --input {rows} --output {new} --label churn --task regress", "--task classify"),
+        ("train --input {rows} --output {new} --label churn --set n_estimators=5", "maxIter"),
+        ("train --input {rows} --output {new} --label churn --set maxDepth=deep", "maxDepth"),
+        ("train --input {rows} --output {new} --label churn --validation-fraction 2", "0 and 1"),
+        ("train --input {rows} --output {new} --label zone --task rank", "--group"),
+        ("score --model {top} --input {rows} --output {new}", "sparkboost train --output"),
+        ("evaluate --model {top}/out --input {rows} --metrics ndcg", "logloss"),
+        ("inspect --model {new}", "new"),
+        ("predict", "train"),
+    ],
+)
+def test_a_mistake_gets_status_2_and_the_way_out(run, trained, tmp_path, words, said):
+    places = {"rows": trained / "customers.csv", "top": trained, "new": tmp_path / "new"}
+    assert said in run(*(word.format(**places) for word in words.split()), status=2).err
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_cut_parquet_file_is_a_plain_error_unless_verbose(run, customers, tmp_path, capsys):
+    (tmp_path / "t.parquet").write_bytes(customers.to_parquet()[:-100])
+    words = ["train", "--input", f"{tmp_path}/t.parquet", "--output", f"{tmp_path}/out"]
+    error = run(*words, "--label", "churn", status=2).err
+    assert "t.parquet" in error.splitlines()[-1]
+    assert "org.apache" not in error
+    assert main([*words, "--label", "churn", "--verbose"]) == 2
+    assert "Traceback" in capsys.readouterr().err
+
+
+def test_numeric_classes_come_back_as_they_were_written(run, tmp_path):
+    labels = [-1, 3, 10] * 20
+    (tmp_path / "t.svm").write_text("".join(f"{label} 2:{label}\n" for label in labels))
+    run("train", "--input", tmp_path / "t.svm", "--output", tmp_path / "out", *FEW)
+    run(
+        "score",
+        "--model",
+        tmp_path / "out",
+        "--input",
+        tmp_path / "t.svm",
+        "--output",
+        tmp_path / "s",
+    )
+    scored = pd.read_parquet(tmp_path / "s")
+    assert scored["prediction"].tolist() == labels
+    assert np.stack(scored["probability"]).argmax(axis=1).tolist() == [0, 1, 2] * 20
+
+
+def test_adult_trains_given_names_and_its_test_labels_are_named(run, real_data, tmp_path):
+    words = ("train", "--input", real_data / "adult-train.csv.gz", "--output", tmp_path, *FEW)
+    assert "--columns" in run(*words, "--label", "income", status=2).err
+    assert "'?' means missing" in run(*words, "--label", "income", "--columns", ADULT).err
+
+    words = ("evaluate", "--model", tmp_path, "--input", real_data / "adult-test.csv.gz")
+    error = run(*words, status=2).err
+    assert "'<=50K.', '>50K.'" in error
+    metrics = json.loads(run(*words, *shlex.split(error.rpartition("or pass ")[2])).out)
+    assert metrics["rows"] == 16_281
+    assert metrics["auc"] > 0.87
+
+
+def test_the_flights_null_labels_are_counted_and_its_many_texts_pointed_out(
+    run, real_data, tmp_path
+):
+    words = ("train", "--input", real_data / "nycflights13_flights.parquet", "--output", tmp_path)
+    words += ("--label", "arr_delay", *FEW, "--features")
+    error = run(*words, "dep_delay,time_hour", status=2).err
+    assert "9,430 of the 336,776 rows" in error
+    assert "'time_hour' is text with 6,936 different values" in error
+    assert "Left out 9,430 rows" in run(*words, "dep_delay", "--skip-missing-labels").err
+    metrics = metrics_of(tmp_path)
+    assert (metrics["task"], metrics["rows"]) == ("regress", {"train": 336_776 - 9_430})
+
+
+def test_qid_makes_a_ranker_and_a_narrower_file_scores(run, real_data, tmp_path):
+    test = real_data / "rank.test.qid.libsvm"
+    words = ("--input", real_data / "rank.train.qid.libsvm", "--validation", test, *FEW)
+    run("train", *words, "--output", tmp_path / "out")
+    metrics = metrics_of(tmp_path / "out")
+    assert (metrics["task"], metrics["rows"]) == ("rank", {"train": 3005, "validation": 768})
+
+    lines = [" ".join(line.split()[:40]) for line in test.read_text().splitlines()[:50]]
+    (tmp_path / "narrow.txt").write_text("\n".join(lines))
+    run(
+        "score",
+        "--model",
+        tmp_path / "out",
+        "--input",
+        tmp_path / "narrow.txt",
+        "--output",
+        tmp_path / "s",
+    )
+    matrix, _ = load_svmlight_file(tmp_path / "narrow.txt", n_features=300, zero_based=False)
+    assert matrix.indices.max() < 299
+    expected = Booster.load(tmp_path / "out").predict(matrix)
+    np.testing.assert_allclose(pd.read_parquet(tmp_path / "s")["prediction"], expected, rtol=1e-6)

@@ -1,0 +1,86 @@
+"""The commands as processes of their own: under spark-submit, and freshly installed."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pyspark
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+def call(*words, status=0, **options):
+    done = subprocess.run(list(map(str, words)), capture_output=True, text=True, **options)
+    assert done.returncode == status, done.stdout + done.stderr
+    return done
+
+
+def test_spark_submit_trains_and_scores_real_data(real_data, tmp_path):
+    submit = [Path(pyspark.__file__).parent / "bin" / "spark-submit", "--master", "local[2]"]
+    submit += ["--driver-java-options", "-XX:TieredStopAtLevel=1"]
+    submit += ["--conf", "spark.sql.parquet.compression.codec=gzip"]
+    rows = real_data / "california_housing.csv"
+    call(
+        *(*submit, ROOT / "jobs" / "train.py", "--input", rows, "--output", "out"),
+        *("--label", "median_house_value", "--set", "execution=distributed", "maxIter=8"),
+        cwd=tmp_path,
+    )
+    call(
+        *(*submit, ROOT / "jobs" / "score.py", "--model", "out", "--input", rows),
+        *("--output", "scores"),
+        cwd=tmp_path,
+    )
+    scored = pd.read_parquet(tmp_path / "scores")
+    assert len(scored) == 20_640
+    rmse = ((scored["prediction"] - scored["median_house_value"]) ** 2).mean() ** 0.5
+    assert rmse < 0.55 * scored["median_house_value"].std()
+    reported = json.loads((tmp_path / "out" / "metrics.json").read_text())["train"]["rmse"]
+    assert rmse == pytest.approx(reported, rel=1e-6)
+    assert list((tmp_path / "scores").glob("*.gz.parquet")), "the submitted settings must hold"
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["out", "scores"]
+
+
+@pytest.mark.parametrize(
+    ("variable", "status", "said"),
+    [("JAVA_HOME", 1, "Spark needs Java"), ("SPARK_HOME", 2, "no bin/spark-submit")],
+)
+def test_a_missing_java_or_spark_gets_one_plain_line(tmp_path, variable, status, said):
+    words = ["-m", "sparkboost.cli", "train", "--input", "a.csv", "--output", "out"]
+    environment = os.environ | {variable: str(tmp_path)}
+    error = call(sys.executable, *words, status=status, env=environment, cwd=tmp_path).stderr
+    assert said in error
+    assert len(error.splitlines()) == 1
+
+
+@pytest.mark.install
+def test_a_wheel_and_a_git_url_install_a_command_that_trains(tmp_path):
+    environment = {
+        name: value
+        for name, value in os.environ.items()
+        if name not in ("PYTHONPATH", "PYSPARK_PYTHON", "SPARK_HOME", "SPARK_LOCAL_IP")
+    }
+
+    def outside(*words):
+        return call(*words, env=environment, cwd=tmp_path)
+
+    # A copy, so that building leaves nothing in the checkout and takes nothing stale from it.
+    outside("git", "clone", ROOT, "source")
+    outside(sys.executable, "-m", "build", "--wheel", "--outdir", "dist", "source")
+    shutil.rmtree(tmp_path / "source")
+    outside(sys.executable, "-m", "venv", "venv")
+    programs = tmp_path / "venv" / "bin"
+    (tmp_path / "t.csv").write_text("x,y\n" + "".join(f"{x},{x > 24}\n" for x in range(50)))
+
+    for source in (next((tmp_path / "dist").glob("*.whl")), f"git+{ROOT.as_uri()}"):
+        outside(programs / "pip", "install", source)
+        words = ("--input", "t.csv", "--label", "y", "--output", "out", "--set", "maxIter=3")
+        done = outside(programs / "sparkboost", "train", *words)
+        assert "WARN" not in done.stderr
+        assert json.loads((tmp_path / "out" / "metrics.json").read_text())["train"]["error"] == 0
+        outside(programs / "pip", "uninstall", "--yes", "sparkboost")
+        shutil.rmtree(tmp_path / "out")
