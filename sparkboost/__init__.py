@@ -3,6 +3,7 @@
 Names load on first use, so that executors and `Booster` never import `pyspark.ml`.
 """
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +21,10 @@ if TYPE_CHECKING:
     from sparkboost.ml.ranking import SparkBoostRankingModel as SparkBoostRankingModel
     from sparkboost.ml.regression import SparkBoostRegressionModel as SparkBoostRegressionModel
     from sparkboost.ml.regression import SparkBoostRegressor as SparkBoostRegressor
+
+# numba files compiled code under the source's folder. On YARN that is a link in each container;
+# resolved, all containers of a node share one cache.
+__path__[:] = [os.path.realpath(folder) for folder in __path__]
 
 _HOMES = {
     "Booster": "core.booster",

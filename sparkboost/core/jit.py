@@ -18,16 +18,25 @@ _OPTIONS = {"nogil": True, "error_model": "numpy"}
 
 def kernel(function: Function) -> Function:
     """Compile a function on first use, and keep the result on disk where that is possible."""
+    return _cached(function, _OPTIONS)
+
+
+def lean_kernel(function: Function) -> Function:
+    """A kernel that allocates nothing, and so can skip reference counting in its loops."""
+    return _cached(function, _OPTIONS | {"_nrt": False})
+
+
+def _cached(function: Function, options: dict[str, Any]) -> Function:
     folder = cache_folder()
     if folder is not None:
         users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
         try:
-            return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+            return cast(Function, numba.njit(cache=True, **options)(function))
         except RuntimeError:  # numba cannot cache a module that has no file of its own
             pass
         finally:
             numba.config.CACHE_DIR = users_folder
-    return cast(Function, numba.njit(**_OPTIONS)(function))
+    return cast(Function, numba.njit(**options)(function))
 
 
 def inline(function: Function) -> Function:
@@ -60,6 +69,6 @@ def _kernel_sources_digest() -> str:
     digest = hashlib.sha256()
     for path in sorted(Path(__file__).parent.rglob("*.py")):
         source = path.read_bytes()
-        if b"@inline" in source or b"@intrinsic" in source:
+        if any(mark in source for mark in (b"@inline", b"@lean_kernel", b"@intrinsic")):
             digest.update(source)
     return digest.hexdigest()[:16]

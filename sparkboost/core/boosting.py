@@ -1,0 +1,78 @@
+"""Additive training (Chen and Guestrin, section 2.2)."""
+
+from collections.abc import Callable
+from functools import partial
+from operator import methodcaller
+
+import numpy as np
+
+from sparkboost.core.backend import Backend, Query
+from sparkboost.core.errors import InputError
+from sparkboost.core.finders import SplitFinder
+from sparkboost.core.fixed_point import Scale
+from sparkboost.core.grower import Grower
+from sparkboost.core.progress import FitState
+from sparkboost.core.shards.shard import Recipe, add_each, tallies
+from sparkboost.core.tree import Tree
+
+
+class Boosting:
+    def __init__(
+        self, backend: Backend, finder: SplitFinder, recipe: Recipe, has_validation_rows: bool
+    ) -> None:
+        self._backend, self._finder, self._recipe = backend, finder, recipe
+        self._config, self._has_validation_rows = recipe.config, has_validation_rows
+        self._scale = Scale()
+
+    def run(self, state: FitState, rounds: int, after_round: Callable[[FitState], None]) -> None:
+        """Add rounds to `state` until it has that many, or stops early.
+
+        A round's scores are computed in the pass that opens the next, so they cost no pass.
+        """
+        first = state.start.num_rounds
+        grower = self._open_round(first + state.rounds)
+        while state.rounds < rounds and not state.is_finished(self._config):
+            trees = self._grow_round(grower, first + state.rounds)
+            self._backend.end_round(trees)
+            scores = self._request_scores()
+            if state.rounds + 1 < rounds:
+                grower = self._open_round(first + state.rounds + 1)
+            self._backend.flush()
+            state.record(trees, scores, self._config)
+            after_round(state)
+
+    def _open_round(self, round_: int) -> Grower:
+        """Compute the gradients at last round's scale, and again in the rare round it is wrong."""
+        while True:
+            self._backend.update(methodcaller("compute_gradients", self._scale))
+            grower = self._plant(round_, 0)
+            if not np.isfinite(grower.magnitudes).all():
+                raise InputError(
+                    f"The gradients of {self._config.objective.name} are not finite in round "
+                    f"{round_ + 1}. Rescale the labels or weights, or lower stepSize."
+                )
+            used, self._scale = self._scale, Scale.fitting(*grower.magnitudes)
+            if used == self._scale:
+                return grower
+
+    def _plant(self, round_: int, first_tree: int) -> Grower:
+        return Grower(self._backend, self._finder, self._recipe, self._scale, round_, first_tree)
+
+    def _grow_round(self, grower: Grower, round_: int) -> list[Tree]:
+        trees = grower.finish(self._has_validation_rows)
+        while len(trees) < self._config.trees_per_round:
+            trees += self._plant(round_, len(trees)).finish(self._has_validation_rows)
+        return trees
+
+    def _request_scores(self) -> dict[str, float]:
+        """The result fills up when the shards next answer."""
+        scores: dict[str, float] = {}
+
+        def receive(prefix: str, totals: list[np.ndarray]) -> None:
+            for metric, tally in zip(self._config.metrics, totals, strict=True):
+                scores[f"{prefix}-{metric.name}"] = metric.value(tally)
+
+        for prefix in ("train", "validation")[: 1 + self._has_validation_rows]:
+            query = Query(partial(tallies, prefix == "validation"), add_each)
+            self._backend.attach(query, partial(receive, prefix))
+        return scores

@@ -1,0 +1,73 @@
+"""Everything that decides the trees, with XGBoost's defaults."""
+
+from dataclasses import dataclass, field
+
+from sparkboost.core.fixed_point import Scale
+from sparkboost.core.gain import Penalty
+from sparkboost.core.metrics import Metric
+from sparkboost.core.objectives import Objective
+
+MAX_LEAVES = 2**20
+MAX_CLASSES = 10_000
+MAX_FEATURES = 2**25
+
+
+@dataclass(frozen=True)
+class Config:
+    objective: Objective
+    num_outputs: int = 1
+    metrics: tuple[Metric, ...] = ()  # the last one decides early stopping
+    max_iter: int = 100
+    step_size: float = 0.3
+    max_depth: int = 6  # 0 is no limit
+    max_leaves: int = 0  # 0 is no limit but MAX_LEAVES
+    max_bins: int = 256
+    reg_lambda: float = 1.0
+    reg_alpha: float = 0.0
+    gamma: float = 0.0
+    min_child_weight: float = 1.0
+    max_delta_step: float | None = None  # None is the objective's own default
+    subsampling_rate: float = 1.0
+    colsample_by_tree: float = 1.0
+    colsample_by_level: float = 1.0
+    colsample_by_node: float = 1.0
+    num_parallel_trees: int = 1
+    early_stopping_rounds: int | None = None
+    base_score: float | None = None
+    seed: int = 0
+    tree_method: str = "hist"
+    split_proposal: str = "global"
+    monotone: dict[int, int] = field(default_factory=dict)  # feature -> -1 or 1
+    interactions: tuple[tuple[int, ...], ...] = ()
+    max_memory_in_mb: int = 64
+
+    @property
+    def pass_bytes(self) -> int:
+        """The most that one shard may build and send in one pass."""
+        return self.max_memory_in_mb * 2**20
+
+    @property
+    def leaf_limit(self) -> int:
+        by_depth = 2**self.max_depth if self.max_depth else MAX_LEAVES
+        return min(self.max_leaves or MAX_LEAVES, by_depth, MAX_LEAVES)
+
+    @property
+    def trees_per_round(self) -> int:
+        return self.num_outputs * self.num_parallel_trees
+
+    @property
+    def leaf_shrinkage(self) -> float:
+        """Parallel trees are averaged."""
+        return self.step_size / self.num_parallel_trees
+
+    def penalty(self, scale: Scale) -> Penalty:
+        step = self.objective.max_delta_step if self.max_delta_step is None else self.max_delta_step
+        return Penalty(
+            float(self.reg_alpha),
+            float(self.reg_lambda),
+            float(step or "inf"),
+            bool(step or self.monotone),
+            float(self.min_child_weight),
+            scale.grad_unit,
+            scale.hess_unit,
+        )

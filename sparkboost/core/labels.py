@@ -1,0 +1,79 @@
+"""What a fit learns about its labels before the first tree, the same for any row order."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from fractions import Fraction
+
+import numpy as np
+
+from sparkboost.core.fixed_point import as_fraction, exact_sums
+from sparkboost.core.rows import Rows
+
+_SAMPLE_SIZE = 4096
+_SAMPLED = np.dtype([("hash", "u8"), ("label", "f8"), ("weight", "f8"), ("count", "i8")])
+_WEIGHT, _WEIGHTED_LABEL, _FIRST_CLASS = 0, 1, 2
+
+
+@dataclass(frozen=True)
+class LabelRange:
+    """The labels that an objective accepts."""
+
+    lowest: float = -np.inf
+    highest: float = np.inf
+    whole: bool = False
+    wording: str = "finite numbers"
+    fix: str = "Correct or drop those rows."
+
+    def allows(self, labels: np.ndarray) -> np.ndarray:
+        allowed = np.isfinite(labels) & (labels >= self.lowest) & (labels <= self.highest)
+        return allowed & (labels == np.floor(labels)) if self.whole else allowed
+
+
+@dataclass(frozen=True)
+class LabelSummary:
+    sums: Counter[int] = field(default_factory=Counter)  # exact; see the keys above
+    # The distinct rows with the lowest hashes.
+    sample: np.ndarray = field(default_factory=lambda: np.zeros(0, _SAMPLED))
+
+    @staticmethod
+    def of(rows: Rows, by_class: bool) -> "LabelSummary":
+        weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+        keys = [np.full(len(rows), _WEIGHT), np.full(len(rows), _WEIGHTED_LABEL)]
+        values = [weights, weights * rows.labels]
+        if by_class:
+            keys.append(_FIRST_CLASS + rows.labels.astype(np.int64))
+            values.append(weights)
+        sample = np.zeros(len(rows), _SAMPLED)
+        sample["hash"], sample["label"], sample["weight"] = rows.hashes, rows.labels, weights
+        sample["count"] = 1
+        sums = exact_sums(np.concatenate(values), np.concatenate(keys))
+        return LabelSummary(sums, _lowest(sample[weights > 0]))
+
+    def __add__(self, other: "LabelSummary") -> "LabelSummary":
+        sums = self.sums.copy()
+        sums.update(other.sums)  # `+` would drop negative sums
+        return LabelSummary(sums, _lowest(np.concatenate([self.sample, other.sample])))
+
+    @property
+    def total_weight(self) -> Fraction:
+        return as_fraction(self.sums[_WEIGHT])
+
+    @property
+    def mean(self) -> float:
+        return self.sums[_WEIGHTED_LABEL] / self.sums[_WEIGHT]
+
+    def class_share(self, label: int) -> float:
+        return self.sums[_FIRST_CLASS + label] / self.sums[_WEIGHT]
+
+    def quantile(self, alpha: float) -> float:
+        """A weighted quantile, estimated from the sample."""
+        ordered = self.sample[np.argsort(self.sample["label"], kind="stable")]
+        through = np.cumsum(ordered["weight"] * ordered["count"])
+        return float(ordered["label"][np.searchsorted(through, alpha * through[-1])])
+
+
+def _lowest(sample: np.ndarray) -> np.ndarray:
+    _, firsts, kinds = np.unique(sample["hash"], return_index=True, return_inverse=True)
+    kept = sample[firsts[:_SAMPLE_SIZE]]
+    kept["count"] = np.bincount(kinds, sample["count"])[:_SAMPLE_SIZE]
+    return kept

@@ -1,0 +1,83 @@
+"""What a fit has done so far: the trees, the scores of each round, and the time left."""
+
+import math
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+
+from sparkboost.core.config import Config
+from sparkboost.core.ensemble import Ensemble
+from sparkboost.core.tree import Tree
+
+# Float sums differ in their last bits between partitionings, which must not pick the best round.
+_REAL_IMPROVEMENT = 1e-10
+
+
+@dataclass(frozen=True)
+class Progress:
+    round: int  # rounds finished in this fit
+    rounds: int
+    scores: dict[str, float]  # such as {"validation-logloss": 0.3}
+    seconds_left: float
+
+    def __str__(self) -> str:
+        scores = "".join(f", {name} {value:.6g}" for name, value in self.scores.items())
+        return f"round {self.round} of {self.rounds}{scores}, {self.seconds_left:.0f} s left"
+
+
+@dataclass
+class FitState:
+    """All that a checkpoint needs to hold."""
+
+    start: Ensemble  # the model before this fit's first round
+    trees: list[Tree] = field(default_factory=list)  # grown in this fit
+    history: list[dict[str, float]] = field(default_factory=list)  # the scores of each round
+    best: int | None = None  # the position in `history` of the best validation score
+
+    @property
+    def rounds(self) -> int:
+        return len(self.history)
+
+    def record(self, trees: list[Tree], scores: dict[str, float], config: Config) -> None:
+        self.trees += trees
+        self.history.append(scores)
+        if config.early_stopping_rounds is None:
+            return
+        metric = config.metrics[-1]
+        key, sign = f"validation-{metric.name}", 1 if metric.higher_is_better else -1
+        best = math.nan if self.best is None else sign * self.history[self.best][key]
+        margin = _REAL_IMPROVEMENT * abs(best) if math.isfinite(best) else 0
+        if math.isnan(best) or sign * scores[key] > best + margin:
+            self.best = self.rounds - 1
+
+    def is_finished(self, config: Config) -> bool:
+        patience = config.early_stopping_rounds
+        if patience is not None and self.best is not None and self.rounds > self.best + patience:
+            return True
+        return self.rounds >= config.max_iter
+
+    def ensemble(self, rounds: int | None = None) -> Ensemble:
+        """The model after that many of this fit's rounds, or after all."""
+        count = len(self.trees) if rounds is None else rounds * self.start.trees_per_round
+        return replace(self.start, trees=(*self.start.trees, *self.trees[:count]))
+
+    def best_ensemble(self) -> Ensemble:
+        return self.ensemble(None if self.best is None else self.best + 1)
+
+
+class Stopwatch:
+    """Seconds per phase."""
+
+    def __init__(self) -> None:
+        self.seconds: dict[str, float] = {}
+
+    def add(self, phase: str, seconds: float) -> None:
+        self.seconds[phase] = self.seconds.get(phase, 0) + seconds
+
+    @contextmanager
+    def phase(self, name: str) -> Iterator[None]:
+        """Time a phase, less the other phases within it."""
+        began, counted = time.perf_counter(), sum(self.seconds.values())
+        yield
+        self.add(name, time.perf_counter() - began - (sum(self.seconds.values()) - counted))

@@ -1,0 +1,212 @@
+"""What the three models share."""
+
+from abc import abstractmethod
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+from pyspark.ml import Model
+from pyspark.ml.linalg import SparseVector, Vector
+from pyspark.ml.util import MLReadable, MLWritable
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+from sparkboost.cluster.storage import Storage
+from sparkboost.core.booster import Booster
+from sparkboost.core.ensemble import Ensemble
+from sparkboost.core.errors import InputError
+from sparkboost.core.features import sparse_features
+from sparkboost.core.formats import xgboost_import
+from sparkboost.core.importance import importance
+from sparkboost.core.labels import LabelRange
+from sparkboost.ml import scoring
+from sparkboost.ml.configuring import make_metrics
+from sparkboost.ml.declarations import DECLARED
+from sparkboost.ml.generated_params import CommonParams
+from sparkboost.ml.measuring import measure
+from sparkboost.ml.persistence import StageReader, StageWriter
+from sparkboost.ml.summary import TrainingSummary
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+Self = TypeVar("Self", bound="SparkBoostModel")
+
+
+def require_classic_session(df: Any, action: str) -> None:
+    if type(df).__module__.startswith("pyspark.sql.connect"):
+        raise InputError(
+            f"{action} needs a classic Spark session, because it runs jobs on RDDs, and this one "
+            "is Spark Connect. Run it with spark-submit; load and transform do work here."
+        )
+    if not isinstance(df, DataFrame):
+        raise InputError(
+            f"{action} takes a Spark DataFrame, and was given a {type(df).__module__}."
+            f"{type(df).__name__}. Convert it with spark.createDataFrame."
+        )
+    if df.isStreaming:
+        raise InputError(f"{action} needs a batch DataFrame, not a stream. Use spark.read.")
+
+
+class SparkBoostModel(CommonParams, Model, MLWritable, MLReadable[Any]):
+    _is_classifier = False
+
+    def __init__(self, booster: Booster) -> None:
+        super().__init__()
+        self._check_suits(booster.ensemble)
+        self._booster = booster
+        self._summary: TrainingSummary | None = None
+
+    def __repr__(self) -> str:
+        return (
+            f"{type(self).__name__}: uid={self.uid}, numTrees={self.getNumTrees}, "
+            f"numFeatures={self.numFeatures}"
+        )
+
+    @classmethod
+    def _check_suits(cls, ensemble: Ensemble) -> None:
+        if not cls._suits(ensemble):
+            raise InputError(
+                f"A model with the objective {ensemble.objective} is not a {cls.__name__}. "
+                "Use the classification, regression or ranking class that suits it."
+            )
+
+    @staticmethod
+    @abstractmethod
+    def _suits(ensemble: Ensemble) -> bool: ...
+
+    @abstractmethod
+    def _evaluation(self) -> tuple[LabelRange, list[str]]:
+        """The labels that `evaluate` accepts, and the metrics that it gives by default."""
+
+    @classmethod
+    def fromXGBoost(
+        cls: type[Self], path: str, missing: float | None = None, allRounds: bool = False
+    ) -> Self:
+        """A model from XGBoost's JSON file; see `Booster.load_xgboost`."""
+        if "://" in str(path):
+            text = Storage(SparkSession.active()).read_bytes(path)
+            booster = Booster(xgboost_import.loads(text, missing=missing, all_rounds=allRounds))
+        else:
+            booster = Booster.load_xgboost(path, missing=missing, all_rounds=allRounds)
+        return cls(booster)
+
+    @property
+    def booster(self) -> Booster:
+        return self._booster
+
+    @property
+    def numFeatures(self) -> int:
+        return self._booster.num_features
+
+    @property
+    def getNumTrees(self) -> int:
+        return self._booster.num_trees
+
+    @property
+    def featureNames(self) -> list[str]:
+        return self._booster.feature_names
+
+    @property
+    def featureImportances(self) -> Vector:
+        """Each feature's share of the total gain."""
+        gains = importance(self._booster.ensemble, "total_gain")
+        used = np.flatnonzero(gains)
+        return SparseVector(len(gains), used.tolist(), (gains[used] / gains.sum()).tolist())
+
+    def importance(self, kind: str = "gain") -> "pd.Series":
+        """By `gain`, `total_gain`, `cover`, `total_cover` or `weight`."""
+        return self._booster.importance(kind)
+
+    @property
+    def toDebugString(self) -> str:
+        return self._booster.to_debug_string()
+
+    @property
+    def hasSummary(self) -> bool:
+        return self._summary is not None
+
+    @property
+    def summary(self) -> TrainingSummary:
+        if self._summary is None:
+            raise RuntimeError("This model has no summary, because sparkboost did not train it.")
+        return self._summary
+
+    @property
+    def bestIteration(self) -> int | None:
+        """The zero-based round that early stopping kept as the last; None without it."""
+        return None if self._summary is None else self._summary.best_iteration
+
+    def plotImportance(self, kind: str = "total_gain", top: int = 20) -> "Figure":
+        from sparkboost.report.plots import plot_importance
+
+        return plot_importance(self._booster, kind, top)
+
+    def plotHistory(self) -> "Figure":
+        from sparkboost.report.plots import plot_history
+
+        return plot_history(self.summary.history, self.bestIteration)
+
+    def plotTree(self, index: int = 0, maxDepth: int = 6) -> "Figure":
+        from sparkboost.report.plots import plot_tree
+
+        return plot_tree(self._booster, index, maxDepth)
+
+    def predict(self, value: Any) -> float:
+        """The prediction for one vector."""
+        return float(self._booster.ensemble.predictions(self._margins(value))[0, 0])
+
+    def _margins(self, value: Any) -> np.ndarray:
+        model = self._booster.ensemble
+        if (
+            not isinstance(value, SparseVector)
+            or value.size != self.numFeatures
+            or model.needs_offsets
+        ):
+            row = value.toArray() if isinstance(value, Vector) else value
+            rows = row if isinstance(row, dict) else np.asarray(row)[None]
+            return self._booster.predict(rows, margin=True).reshape(1, -1)
+        starts = np.array([0, len(value.indices)])
+        entries = (value.indices, value.values, value.size, model.schema.missing)
+        return model.margins(sparse_features(starts, *entries))
+
+    def evaluate(self, dataset: DataFrame, metrics: Any = None) -> dict[str, float]:
+        """Metrics over all rows, by name. `metrics` takes what `evalMetric` does."""
+        require_classic_session(dataset, "evaluate")
+        model, (label_range, defaults) = self._booster.ensemble, self._evaluation()
+        if metrics is None:
+            watched = self.getEvalMetric() or []
+            names = [
+                m
+                for m in (watched if isinstance(watched, list) else [watched])
+                if isinstance(m, str)
+            ]
+            metrics = list(dict.fromkeys(defaults + names))
+        values = {name: self._value(name) for name in ("labelCol", "weightCol", "groupCol")}
+        choices = DECLARED["evalMetric"].convert(metrics)
+        chosen = make_metrics(
+            choices, model.link, model.objective_parameters, self.hasParam("groupCol")
+        )
+        margins = scoring.score(self, model, dataset, ("margin",))["margin"]
+        margins = F.array(margins) if model.num_outputs == 1 else margins
+        return measure(dataset, margins, values, chosen, model.link, label_range)
+
+    def _transform(self, dataset: DataFrame) -> DataFrame:
+        self._checked_values()
+        return scoring.transform(self, self._booster.ensemble, dataset, self._is_classifier)
+
+    def write(self) -> StageWriter:
+        extras = {} if self._summary is None else {"summary": asdict(self._summary)}
+        return StageWriter(self, self._booster.ensemble, extras)
+
+    @classmethod
+    def read(cls) -> StageReader:
+        return StageReader(cls)
+
+    @classmethod
+    def _restore(cls: type[Self], ensemble: Ensemble, extras: dict[str, Any]) -> Self:
+        model = cls(Booster(ensemble))
+        if "summary" in extras:
+            model._summary = TrainingSummary(**extras["summary"])
+        return model

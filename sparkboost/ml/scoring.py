@@ -1,0 +1,110 @@
+"""`transform`: one iterator UDF returns every output, so it also works on streams."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+from pyspark.ml.functions import array_to_vector
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+from sparkboost.core.ensemble import Ensemble
+from sparkboost.core.errors import InputError
+from sparkboost.ml import columns
+from sparkboost.ml.feature_input import FeatureInput
+from sparkboost.ml.params import DeclaredParams
+from sparkboost.worker.scoring import Scorer
+
+_OUTPUT_PARAMETERS = (
+    "rawPredictionCol",
+    "probabilityCol",
+    "predictionCol",
+    "leafCol",
+    "contribCol",
+)
+
+
+def output_names(stage: DeclaredParams) -> dict[str, str]:
+    """As in MLlib, an empty name leaves that output out."""
+    return {
+        parameter: name for parameter in _OUTPUT_PARAMETERS if (name := stage._value(parameter))
+    }
+
+
+def check_outputs(stage: DeclaredParams, df: DataFrame) -> None:
+    taken = {name.lower() for name in df.columns}
+    for parameter, name in output_names(stage).items():
+        if name.lower() in taken:
+            raise InputError(
+                f"{parameter} is {name!r}, and there already is a column of that name. "
+                f"Drop or rename it, or change {parameter}."
+            )
+        taken.add(name.lower())
+
+
+def score(
+    stage: DeclaredParams, model: Ensemble, df: DataFrame, outputs: tuple[str, ...]
+) -> Column:
+    """A struct of the `Scorer` outputs of those names."""
+    features = _feature_input(stage, model, df)
+    inputs, offset_name = [features.struct(model.schema.width)], stage._value("baseMarginCol")
+    if offset_name:
+        inputs.append(columns.offsets(df, offset_name))
+    elif model.needs_offsets:
+        raise InputError(
+            "The model was trained with baseMarginCol, so its output means nothing without each "
+            "row's offset. Call setBaseMarginCol."
+        )
+    scorer = Scorer(model, features.has_vectors, outputs, stage._value("thresholds"), offset_name)
+    return _udf(scorer, len(inputs))(*inputs)
+
+
+def transform(
+    stage: DeclaredParams, model: Ensemble, df: DataFrame, is_classifier: bool
+) -> DataFrame:
+    check_outputs(stage, df)
+    sources = {
+        "rawPredictionCol": "margin",
+        "probabilityCol": "linked",
+        "predictionCol": "class" if is_classifier else "linked",
+        "leafCol": "leaves",
+        "contribCol": "contributions",
+    }
+    names = output_names(stage)
+    if not names:
+        return df
+    scores = "_".join(["sparkboost", stage.uid])
+    scored = df.withColumn(scores, score(stage, model, df, tuple(sources[p] for p in names)))
+    outputs = []
+    for parameter, name in names.items():
+        column = F.col(scores)[sources[parameter]]
+        if parameter in ("rawPredictionCol", "probabilityCol") and model.num_outputs == 1:
+            column = F.array(-column if parameter == "rawPredictionCol" else 1 - column, column)
+        outputs.append(
+            (column if parameter == "predictionCol" else array_to_vector(column)).alias(name)
+        )
+    return scored.select("*", *outputs).drop(scores)
+
+
+def _feature_input(stage: DeclaredParams, model: Ensemble, df: DataFrame) -> FeatureInput:
+    vector_name, plain_names = stage._value("featuresCol"), stage._value("featuresCols")
+    names = model.schema.names
+    lacks_vectors = vector_name not in df.columns and not stage.isSet("featuresCol")
+    if plain_names is None and names and lacks_vectors and set(names) <= set(df.columns):
+        plain_names = list(names)
+    return FeatureInput.of(df, vector_name, plain_names).matched_to(model.schema)
+
+
+def _udf(scorer: Scorer, inputs: int) -> Any:
+    """From Spark 4.1 on, batches skip pandas, which makes an object of every list."""
+
+    def on_arrow(batches: Iterator[tuple[pa.Array, ...]]) -> Iterator[pa.Array]:
+        return scorer.score_arrow(batches if inputs > 1 else zip(batches))
+
+    def on_pandas(batches: Iterator[tuple[pd.DataFrame, ...]]) -> Iterator[pd.DataFrame]:
+        return scorer.score_pandas(batches if inputs > 1 else zip(batches))
+
+    if hasattr(F, "arrow_udf"):
+        return F.arrow_udf(on_arrow, scorer.result_type)
+    return F.pandas_udf(on_pandas, scorer.result_type)

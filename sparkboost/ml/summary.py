@@ -1,0 +1,31 @@
+"""How a fit went."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from sparkboost.core.progress import FitState
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True)
+class TrainingSummary:
+    scores: list[dict[str, float]]  # of each round of the fit
+    first_round: int  # the rounds of the initial model
+    best_iteration: int | None
+    seconds: dict[str, float]  # by phase
+
+    @staticmethod
+    def of(state: FitState, seconds: dict[str, float]) -> "TrainingSummary":
+        first = state.start.num_rounds
+        best = None if state.best is None else first + state.best
+        return TrainingSummary(state.history, first, best, seconds)
+
+    @property
+    def history(self) -> "pd.DataFrame":
+        """A row for each zero-based round, with columns such as `validation-logloss`."""
+        import pandas as pd
+
+        rounds = pd.RangeIndex(self.first_round, self.first_round + len(self.scores), name="round")
+        return pd.DataFrame(self.scores, rounds)

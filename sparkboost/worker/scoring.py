@@ -1,0 +1,98 @@
+"""The body of the scoring UDF: a batch of features to one struct of outputs."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from sparkboost.core import explain
+from sparkboost.core.ensemble import Ensemble
+from sparkboost.core.errors import InputError
+from sparkboost.core.features import Features
+from sparkboost.worker import arrow
+from sparkboost.worker.process import settle
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """With one output, `margin` and `linked` are numbers, and with more they are arrays."""
+
+    ensemble: Ensemble
+    has_vectors: bool
+    outputs: tuple[str, ...]  # among margin, linked, class, leaves and contributions
+    thresholds: list[float] | None = None
+    offset_name: str | None = None
+
+    @property
+    def result_type(self) -> str:
+        per_output = "double" if self.ensemble.num_outputs == 1 else "array<double>"
+        types = {"margin": per_output, "linked": per_output, "class": "double"}
+        return ", ".join(f"`{name}` {types.get(name, 'array<double>')}" for name in self.outputs)
+
+    def score_arrow(self, batches: Iterable[tuple[pa.Array, ...]]) -> Iterator[pa.StructArray]:
+        """Each batch is the features' struct, and the offsets if there are any."""
+        schema, decoder = self.ensemble.schema, arrow.ColumnDecoder(self.ensemble.schema)
+        for struct, *offsets in batches:
+            if self.has_vectors:
+                features = arrow.decode_vectors(struct, schema.width, schema.missing)
+            else:
+                features = decoder(struct)
+            results = self._results(features, self._offsets(*offsets) if offsets else None)
+            yield pa.StructArray.from_arrays(
+                [_to_arrow(values) for values in results], self.outputs
+            )
+        settle()
+
+    def score_pandas(self, batches: Iterable[tuple[Any, ...]]) -> Iterator[Any]:
+        def as_arrow(frame: Any, *offsets: Any) -> tuple[pa.Array, ...]:
+            columns = [pa.array(frame[name]) for name in frame.columns]
+            return pa.StructArray.from_arrays(columns, list(frame.columns)), *map(pa.array, offsets)
+
+        for struct in self.score_arrow(as_arrow(*batch) for batch in batches):
+            yield pa.RecordBatch.from_struct_array(struct).to_pandas()
+
+    def _offsets(self, column: pa.Array) -> np.ndarray:
+        outputs, values = self.ensemble.num_outputs, arrow.numbers(column.flatten())
+        if (arrow.list_lengths(column) != outputs).any() or not np.isfinite(values).all():
+            raise InputError(
+                f"Column {self.offset_name!r} must hold {outputs} finite offsets in every row, and "
+                "has a null or another count. Correct or drop those rows."
+            )
+        return values.reshape(-1, outputs)
+
+    def _results(self, features: Features, offsets: np.ndarray | None) -> Iterator[np.ndarray]:
+        model = self.ensemble
+        margins = model.margins(features, offsets)
+        linked = model.predictions(margins)
+        for name in self.outputs:
+            if name == "class":
+                yield predicted_classes(class_probabilities(linked), self.thresholds)
+            elif name == "leaves":
+                yield model.predictor.leaf_indices(features)
+            elif name == "contributions":
+                yield explain.contributions(model, features, offsets).reshape(len(features), -1)
+            else:
+                values = margins if name == "margin" else linked
+                yield values[:, 0] if model.num_outputs == 1 else values
+
+
+def class_probabilities(linked: np.ndarray) -> np.ndarray:
+    return np.hstack([1 - linked, linked]) if linked.shape[1] == 1 else linked
+
+
+def predicted_classes(probabilities: np.ndarray, thresholds: list[float] | None) -> np.ndarray:
+    if thresholds is not None:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            probabilities = np.nan_to_num(probabilities / np.array(thresholds))
+    return probabilities.argmax(axis=1)
+
+
+def _to_arrow(values: np.ndarray) -> pa.Array:
+    flat = pa.array(np.asarray(values, np.float64).reshape(-1))
+    if values.ndim == 1:
+        return flat
+    return pa.ListArray.from_arrays(
+        np.arange(len(values) + 1, dtype=np.int32) * values.shape[1], flat
+    )

@@ -1,0 +1,122 @@
+"""What the tasks of a fit run."""
+
+import pickle
+import time
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from pyspark import Broadcast, TaskContext
+
+from sparkboost.core.backend import merge_answers
+from sparkboost.core.errors import InputError, TrainingError
+from sparkboost.core.rows import Rows
+from sparkboost.core.shards.shard import Shard
+from sparkboost.worker import store
+from sparkboost.worker.process import settle
+
+
+@dataclass(frozen=True)
+class Step:
+    """One job's work. A shard whose stamp is in reach applies the updates it lacks, and answers."""
+
+    fit: str
+    first_stamp: int  # of a shard that lacks all of `updates`
+    updates: list[bytes]
+    reads: bytes
+    grace_seconds: float = 0  # how long a second attempt waits before it reports a missing shard
+
+    @property
+    def last_stamp(self) -> int:
+        return self.first_stamp + len(self.updates)
+
+    def update(self, shard: Shard, stamp: int) -> None:
+        for update in self.updates[stamp - self.first_stamp :]:
+            pickle.loads(update)(shard)
+
+    def read(self, shard: Shard) -> list[Any]:
+        return [read(shard) for read in pickle.loads(self.reads)]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    answers: list[Any] | None = None
+    missing: list[int] = field(default_factory=list)
+    checksums: dict[int, tuple[int, int]] = field(default_factory=dict)  # rows and hash, if built
+    error: InputError | TrainingError | None = None  # retrying would not help
+
+
+def combine(
+    merges: list[Callable[..., Any]], first: Outcome | None, second: Outcome | None
+) -> Outcome | None:
+    if first is None or second is None:
+        return first or second
+    answers = second.answers if first.answers is None else first.answers
+    if first.answers is not None and second.answers is not None:
+        answers = merge_answers(merges, first.answers, second.answers)
+    checksums = first.checksums | second.checksums
+    return Outcome(answers, first.missing + second.missing, checksums, first.error or second.error)
+
+
+def serve(step: Step, tokens: Iterable[str]) -> Iterator[Outcome]:
+    for token in tokens:
+        try:
+            outcome = _serve(step, int(token))
+        except (InputError, TrainingError) as error:
+            outcome = Outcome(error=error)
+        context = TaskContext.get()
+        if outcome.missing and context is not None and context.attemptNumber() > 0:
+            # If this is a speculative copy, a quick answer would kill the attempt that can work.
+            time.sleep(step.grace_seconds)
+        yield outcome
+    settle()
+
+
+def _serve(step: Step, index: int) -> Outcome:
+    with store.locked(step.fit, index) as stored:
+        if stored is None or not step.first_stamp <= stored.stamp <= step.last_stamp:
+            return Outcome(missing=[index])
+        if (stamp := stored.stamp) < step.last_stamp:
+            stored.stamp = store.DIRTY
+            step.update(stored.shard, stamp)
+            stored.stamp = step.last_stamp
+        return Outcome(step.read(stored.shard))
+
+
+def build(
+    step: Step,
+    plan: Broadcast,
+    count: int,
+    ended_fits: list[str],
+    index: int,
+    blocks: Iterable[Rows],
+) -> Iterator[Outcome]:
+    """Make a shard from its blocks and the finished trees, and take the step.
+
+    `plan` holds the pickled recipe and model.
+    """
+    store.remove(ended_fits)
+    recipe, model = pickle.loads(plan.value)
+    rows = checksum = 0
+
+    def counted() -> Iterator[Rows]:
+        nonlocal rows, checksum
+        for block in blocks:
+            rows, checksum = rows + len(block), (checksum + block.checksum) % 2**64
+            yield block
+
+    try:
+        shard = recipe.build(counted(), model, index, count)
+        step.update(shard, step.first_stamp)
+        store.save(step.fit, index, shard, step.last_stamp)
+        outcome = Outcome(step.read(shard), checksums={index: (rows, checksum)})
+        del shard
+    except (InputError, TrainingError) as error:
+        outcome = Outcome(error=error)
+    yield outcome
+    settle()
+
+
+def release(fits: list[str], tokens: Iterable[str]) -> None:
+    for _ in tokens:
+        store.remove(fits)

@@ -1,0 +1,105 @@
+"""Writes the Param classes and the parameter reference from `sparkboost/ml/declarations.py`.
+
+They are written out, not made at run time, so that IDEs and type checkers see every keyword,
+getter and setter. With `--check`, it fails if the files are out of date.
+"""
+
+import subprocess
+import sys
+from pathlib import Path
+
+from sparkboost.ml.declarations import CLASSIFIER, DECLARED, EVERY, RANKER, REGRESSOR, SECTIONS
+
+ROOT = Path(__file__).resolve().parent.parent
+CLASSES, REFERENCE = ROOT / "sparkboost/ml/generated_params.py", ROOT / "docs/parameters.md"
+
+HEADER = '''"""Param classes, written by `make generate` from declarations.py. Do not edit."""
+
+from collections.abc import Iterable, Mapping
+from math import nan
+from os import PathLike
+from typing import Any
+
+from pyspark import keyword_only
+
+from sparkboost.core.metrics import Metric
+from sparkboost.core.objectives import Objective
+from sparkboost.ml.params import DeclaredParams, Stage, declare
+'''
+
+
+def _accepted(declared):
+    return declared.kind.accepted + (" | None" if declared.default is None else "")
+
+
+def _getter(declared):
+    name, optional = declared.name, " | None" if declared.default is None else ""
+    returns = declared.kind.stored + ("" if declared.kind.stored == "Any" else optional)
+    return (
+        f"    def get{name[0].upper()}{name[1:]}(self) -> {returns}:\n"
+        f"        return self._value({name!r})\n"
+    )
+
+
+def _setter(declared):
+    name = declared.name
+    return (
+        f"    def set{name[0].upper()}{name[1:]}(self: Stage, value: {_accepted(declared)})"
+        f" -> Stage:\n        return self._set({name}=value)\n"
+    )
+
+
+def _constructor(stage):
+    own = [d for d in DECLARED.values() if {stage, EVERY} & set(d.stages)]
+    keywords = "".join(f"{d.name}: {_accepted(d)} = {d.default!r}, " for d in own)
+    return (
+        "    _input_kwargs: dict[str, Any]\n\n"
+        f"    @keyword_only\n    def __init__(self, *, {keywords}**unknown: Any) -> None:\n"
+        "        super().__init__()\n        self._set(**vars(self).pop('_input_kwargs'))\n"
+    )
+
+
+def classes():
+    """`...Params` is what an estimator and its model share; `...Settings` is the estimator's."""
+    parts = [HEADER]
+    for stage in (EVERY, CLASSIFIER, REGRESSOR, RANKER):
+        own = [declared for declared in DECLARED.values() if stage in declared.stages]
+        is_common = stage == EVERY
+        parts.append(f"class {stage}Params({'DeclaredParams' if is_common else 'CommonParams'}):")
+        parts.append("".join(f"    {d.name} = declare({d.name!r})\n" for d in own))
+        parts += [_getter(d) for d in own] + [_setter(d) for d in own if d.scoring]
+        parts.append(
+            f"class {stage}Settings({stage}Params{'' if is_common else ', CommonSettings'}):"
+        )
+        parts += [] if is_common else [_constructor(stage)]
+        parts += [_setter(d) for d in own if not d.scoring]
+    command = [sys.executable, "-m", "ruff", "format", "--stdin-filename", str(CLASSES)]
+    source = "\n".join(parts)
+    return subprocess.run(command, input=source, text=True, capture_output=True, check=True).stdout
+
+
+def reference():
+    lines = [
+        "# Parameters",
+        "",
+        "Each is a Spark `Param` with a keyword, a getter and a setter. `None` unsets one.",
+        "`make generate` writes this page from `sparkboost/ml/declarations.py`.",
+    ]
+    for title, section in SECTIONS.items():
+        lines += ["", f"## {title}", "", "| Parameter | Default | Meaning | In XGBoost |"]
+        lines.append("|---|---|---|---|")
+        for d in section:
+            default = "" if d.default is None else f"`{d.default!r}`"
+            values = "" if d.kind.wording == "a column name" else f" Takes {d.kind.wording}."
+            only = "" if EVERY in d.stages else f" {' and '.join(d.stages).capitalize()} only."
+            names = ", ".join(f"`{name}`" for name in d.xgboost)
+            lines.append(f"| `{d.name}` | {default} | {d.doc}{values}{only} | {names} |")
+    return "\n".join(lines) + "\n"
+
+
+if __name__ == "__main__":
+    for path, text in ((CLASSES, classes()), (REFERENCE, reference())):
+        if "--check" not in sys.argv:
+            path.write_text(text, encoding="utf-8")
+        elif path.read_text(encoding="utf-8") != text:
+            sys.exit(f"{path.relative_to(ROOT)} is out of date. Run `make generate`.")
