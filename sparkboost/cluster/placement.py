@@ -12,23 +12,18 @@ from typing import Any
 from pyspark import RDD, SparkContext
 from pyspark.serializers import UTF8Deserializer
 
-_SECONDS_BETWEEN_LOOKS = 5.0
-_BLOCK_MANAGER = re.compile(r"BlockManagerId\(([^,]+), ([^,]+),")
-
-
-def _block_managers(context: SparkContext) -> Any:
-    return context._jsc.sc().env().blockManager().master()
-
-
-def _places_in(managers: Any) -> list[str]:
-    """A Scala collection's executors, as the scheduler names them. Text takes one call to get."""
-    found = _BLOCK_MANAGER.findall(managers.mkString(" "))
-    return sorted(f"executor_{host}_{name}" for name, host in found if name != "driver")
+_SECONDS_BETWEEN_LOOKS = 10.0
 
 
 def live_executors(context: SparkContext) -> list[str]:
-    """There are none under a local master."""
-    return _places_in(_block_managers(context).getMemoryStatus().keys())
+    """As the scheduler names their places. There are none under a local master."""
+    summaries = context._jsc.sc().statusStore().executorList(True)
+    places = []
+    for summary in map(summaries.apply, range(summaries.size())):
+        if (name := summary.id()) != "driver":
+            host = re.sub(r":\d+$", "", summary.hostPort())
+            places.append(f"executor_{host}_{name}")
+    return sorted(places)
 
 
 def tokens_at(context: SparkContext, places: Sequence[str | None]) -> RDD:
@@ -39,7 +34,7 @@ def tokens_at(context: SparkContext, places: Sequence[str | None]) -> RDD:
         jvm.scala.Tuple2(str(index), as_seq([place] if place else []))
         for index, place in enumerate(places)
     ]
-    tag = jvm.org.apache.spark.api.java.JavaSparkContext.fakeClassTag()
+    tag = context._jsc.emptyRDD().classTag()  # of Object
     placed = context._jsc.sc().makeRDD(as_seq(tokens), tag)
     return RDD(placed.toJavaRDD(), context, UTF8Deserializer())
 
@@ -61,11 +56,17 @@ class Placement:
     def record(self, built: RDD, shards: list[int]) -> None:
         """Note where each shard was built: where its partition of `built` is cached."""
         jvm: Any = self._context._jvm
-        managers, block = _block_managers(self._context), jvm.org.apache.spark.storage.RDDBlockId
-        rdd = built.id()
-        for shard in shards:
-            holders = _places_in(managers.getLocations(block(rdd, shard)))
-            self._places[shard] = holders[0] if holders else None
+        storage, gateway = jvm.org.apache.spark.storage, self._context._gateway
+        assert gateway is not None
+        blocks = gateway.new_array(storage.BlockId, len(shards))
+        for position, shard in enumerate(shards):
+            blocks[position] = storage.RDDBlockId(built.id(), shard)
+        # On some versions of Spark, Py4J cannot call the methods of SparkEnv itself.
+        found = storage.BlockManager.blockIdsToLocations(
+            blocks, self._context._jsc.sc().env(), None
+        )
+        for shard, holders in zip(shards, map(found.apply, blocks), strict=True):
+            self._places[shard] = None if holders.isEmpty() else holders.head()
         self._tokens = None
 
     def spread(self, built: RDD, shards: list[int]) -> tuple[RDD, list[int]]:

@@ -9,18 +9,20 @@ blocks and the broadcast trees, in a job that also takes the step; so a step alw
 import logging
 import math
 import pickle
+import threading
 import time
 import uuid
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial, reduce
 from typing import Any
 
-from pyspark import RDD, cloudpickle
-from pyspark.serializers import UTF8Deserializer
+from pyspark import RDD, SparkContext, cloudpickle
 
 from sparkboost.cluster.blocks import BlockTable, fold
+from sparkboost.cluster.placement import Placement, live_executors, tokens_at
 from sparkboost.cluster.resources import Resources, is_enabled
 from sparkboost.core.backend import Answer, Backend, Query, Update
 from sparkboost.core.ensemble import Ensemble
@@ -35,8 +37,10 @@ from sparkboost.worker.tasks import Outcome, Step
 logger = logging.getLogger("sparkboost")
 
 PLAIN_SCRATCH_SETTING = "spark.sparkboost.allowUnencryptedScratch"
+_JOB_GROUP = "spark.jobGroup.id"
 _CATCH_UP_BYTES = 2**15  # of older updates that a step carries, for shards that fell behind
 _DIRECT_BYTES = 64 * 2**20  # more than this is merged on the executors before the driver sees it
+_CLEAN_UP_SECONDS = 30  # a finished fit waits no longer for slots in which to remove its files
 
 # No job can be forced onto every executor, so later fits sweep the folders of these.
 _ended_fits: deque[str] = deque(maxlen=256)
@@ -103,8 +107,7 @@ class SparkBackend(Backend):
         self._log: list[bytes] = []  # the latest updates; the last one brings `_stamp`
         self._stamp = self._round_stamp = self._sent_stamp = 0
         self._checksums: dict[int, tuple[int, int]] = {}
-        self._places: dict[int, Any] = {}  # each shard's executor, as Spark's Seq of locations
-        self._tokens: RDD | None = None
+        self._placement = Placement(self._context, dataset.count)
         self._speculates = is_enabled(self._context, "spark.speculation")
         self._longest_step = 0.0
 
@@ -126,7 +129,8 @@ class SparkBackend(Backend):
         return Step(self._fit, first_stamp, self._updates_since(first_stamp), reads, grace)
 
     def _answers(self, queries: list[Query[Any]]) -> list[Any]:
-        assert self._tokens is not None
+        if moved := self._placement.rebalance():
+            logger.info("Moving %d shards to executors that have room for them.", moved)
         first_stamp, room = self._sent_stamp, _CATCH_UP_BYTES
         for update in reversed(self._log[: len(self._log) - (self._stamp - first_stamp)]):
             if (room := room - len(update)) < 0:
@@ -134,7 +138,7 @@ class SparkBackend(Backend):
             first_stamp -= 1
         combine = partial(tasks.combine, [query.merge for query in queries])
         began = time.perf_counter()
-        outcomes = self._tokens.mapPartitions(
+        outcomes = self._placement.tokens().mapPartitions(
             partial(tasks.serve, self._step(first_stamp, queries))
         )
         outcome = _checked(outcomes.treeAggregate(None, combine, combine, self._depth(queries)))
@@ -162,7 +166,7 @@ class SparkBackend(Backend):
 
     def build_all(self, queries: list[Query[Any]]) -> Outcome:
         self._fit, previous = uuid.uuid4().hex, self._fit  # older copies may hold other rows
-        if self._tokens is not None:
+        if self._checksums:
             _ended_fits.append(previous)
         outcome = self._build(list(range(self._dataset.count)), queries)
         self._checksums = outcome.checksums
@@ -184,39 +188,42 @@ class SparkBackend(Backend):
         at_once = max(self._dataset.resources.result_bytes // 4 // nbytes, 1)
         outcome = None
         try:
-            for first in range(0, len(shards), at_once):
-                outcomes = self._context.runJob(built, list, shards[first : first + at_once])
+            # The first build stays beside its blocks; later ones go where there is room.
+            placed, parts = (
+                self._placement.spread(built, shards) if self._checksums else (built, shards)
+            )
+            for first in range(0, len(parts), at_once):
+                outcomes = self._context.runJob(placed, list, parts[first : first + at_once])
                 outcome = reduce(combine, outcomes, outcome)
-            self._pin(built, shards)
+            self._placement.record(built, shards)
         finally:
             built.unpersist()
             plan.destroy()
         return _checked(outcome)
 
-    def _pin(self, built: RDD, shards: list[int]) -> None:
-        """Make tokens that prefer the shards' executors, and have no lineage to send with a job."""
-        jvm: Any = self._context._jvm
-        spark, as_seq = jvm.org.apache.spark, jvm.PythonUtils.toSeq
-        scala, gateway = self._context._jsc.sc(), self._context._gateway
-        assert gateway is not None
-        blocks = gateway.new_array(spark.storage.BlockId, len(shards))
-        for position, shard in enumerate(shards):
-            blocks[position] = spark.storage.RDDBlockId(built.id(), shard)
-        holders = spark.storage.BlockManager.blockIdsToLocations(blocks, scala.env(), None)
-        self._places.update(zip(shards, map(holders.apply, blocks), strict=True))
-        tokens = [jvm.scala.Tuple2(str(i), self._places[i]) for i in sorted(self._places)]
-        tag = self._context._jsc.emptyRDD().classTag()  # of Object
-        placed = scala.makeRDD(as_seq(tokens), tag)
-        self._tokens = RDD(placed.toJavaRDD(), self._context, UTF8Deserializer())
-
     def release(self) -> None:
+        """Visit every executor: moves and speculative builds leave copies in other places."""
         _ended_fits.append(self._fit)
-        slots = self._dataset.resources.slots
         try:
-            tokens = self._tokens or self._context.parallelize([""] * slots, slots)
-            tokens.foreachPartition(partial(tasks.release, list(_ended_fits)))
+            with _own_job_group(self._context, f"sparkboost-clean-up-{self._fit}"):
+                tokens = tokens_at(self._context, live_executors(self._context) or [None])
+                tokens.foreachPartition(partial(tasks.release, list(_ended_fits)))
         except Exception:  # must not hide the error that ended the fit
             logger.debug("Scratch files are left for a later fit or for Spark.", exc_info=True)
+
+
+@contextmanager
+def _own_job_group(context: SparkContext, group: str) -> Iterator[None]:
+    """For jobs that must run though the caller's group is cancelled, but not wait for long."""
+    callers = context.getLocalProperty(_JOB_GROUP)
+    context.setLocalProperty(_JOB_GROUP, group)
+    deadline = threading.Timer(_CLEAN_UP_SECONDS, context.cancelJobGroup, [group])
+    deadline.start()
+    try:
+        yield
+    finally:
+        deadline.cancel()
+        context.setLocalProperty(_JOB_GROUP, callers)  # type: ignore[arg-type]
 
 
 def _checked(outcome: Outcome | None) -> Outcome:

@@ -14,7 +14,7 @@ import shutil
 import struct
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -107,9 +107,12 @@ def locked(fit: str, index: int) -> Iterator[StoredShard | None]:
         return
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX)
-        inode = os.fstat(descriptor).st_ino
-        if path not in _mapped or _mapped[path]._inode != inode:
-            _mapped[path] = _map(descriptor, inode)
+        status = os.fstat(descriptor)
+        if status.st_size == 0:  # `remove` came first
+            yield None
+            return
+        if path not in _mapped or _mapped[path]._inode != status.st_ino:
+            _mapped[path] = _map(descriptor, status.st_ino)
         yield _mapped[path]
     finally:
         fcntl.flock(descriptor, fcntl.LOCK_UN)  # the mapping shares the lock and outlives the task
@@ -133,5 +136,14 @@ def _forget_deleted() -> None:
 def remove(fits: Iterable[str]) -> None:
     for fit in fits:
         for root in _roots():
+            for path in _folder(root, fit).glob("shard-*"):
+                _empty(path)
             shutil.rmtree(_folder(root, fit), ignore_errors=True)
     _forget_deleted()
+
+
+def _empty(path: Path) -> None:
+    """Free the disk and the memory now, though idle workers still have the file mapped."""
+    with suppress(OSError), path.open("r+b") as file:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)  # a task that is using it would crash
+        file.truncate(0)

@@ -1,0 +1,23 @@
+"""Ending and awaiting the processes that a test has started."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+import psutil
+
+
+def kill_tree(root: psutil.Process) -> None:
+    """End a process and its descendants with no chance to clean up, as a lost machine would."""
+    with suppress(psutil.NoSuchProcess):
+        root.suspend()  # so that it starts nothing more
+        for process in [root, *root.children(recursive=True)]:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+
+
+def wait_until(condition: Callable[[], object], what: str, seconds: float = 120) -> None:
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, f"Waited {seconds} s for {what}."
+        time.sleep(0.05)
