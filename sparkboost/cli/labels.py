@@ -96,12 +96,15 @@ def find_classes(frame: DataFrame, label: str, kind: str, task: str | None) -> l
 
 def encode_labels(frame: DataFrame, manifest: Manifest) -> DataFrame:
     values = column(manifest.label)
-    if manifest.classes is not None:
-        if manifest.label_kind == "number":
-            values = F.array_position(_class_array(manifest).cast("array<double>"), values) - 1
-        else:
-            values = F.array_position(_class_array(manifest), values) - 1
-    return frame.withColumn(manifest.label, values.cast("double"))
+    if manifest.classes is None:
+        return frame.withColumn(manifest.label, values.cast("double"))
+    classes = _class_array(manifest)
+    if manifest.label_kind == "number":
+        classes = classes.cast("array<double>")
+    indices = (F.array_position(classes, values) - 1).cast("double")
+    # The count holds even if the split leaves the last class without a training row.
+    nominal = {"ml_attr": {"type": "nominal", "num_vals": len(manifest.classes)}}
+    return frame.withColumn(manifest.label, indices.alias(manifest.label, metadata=nominal))
 
 
 def decode_labels(indices: Column, manifest: Manifest) -> Column:

@@ -33,4 +33,7 @@ def output_folder(
     if not args.overwrite and storage.exists(output) and storage.list_names(output):
         raise InputError(f"{args.output} exists. Pass --overwrite to replace it.")
     with storage.replacing(output) as folder:
+        # Learn now, and not after a long fit, that nothing can be written there.
+        storage.write_bytes(f"{folder}/probe", b"")
+        storage.delete(folder)
         yield folder

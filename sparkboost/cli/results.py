@@ -66,8 +66,11 @@ def write_results(
         facts={f"{side.capitalize()} rows": count for side, count in rows.items()},
     )
     storage.write_bytes(f"{folder}/report.html", page.encode())
-    table = pd.DataFrame({side: {"rows": rows[side], **metrics[side]} for side in parts})
-    return table.to_string(float_format=lambda v: f"{v:,.0f}" if abs(v) >= 1e4 else f"{v:.5g}")
+    table = {
+        side: {"rows": f"{rows[side]:,}", **{k: f"{v:.6g}" for k, v in metrics[side].items()}}
+        for side in parts
+    }
+    return pd.DataFrame(table).to_string()
 
 
 def to_json(document: object) -> str:

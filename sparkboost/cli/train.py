@@ -63,15 +63,19 @@ def run(args: argparse.Namespace) -> None:
     assignments = parse_assignments(args.set)
     with spark_session(args, "train") as spark, ExitStack() as cleanup:
         parameters = combine(_read_config(spark, args.config), assignments)
+        _check_early(parameters, args.task)
         inputs = [args.input, args.validation, args.config]
         with output_folder(spark, args, inputs) as folder:
             frame, manifest, initial = _read(spark, args, parameters, cleanup)
             estimator = estimator_class(manifest.task)(**parameters, **_column_params(manifest))
+            _name_outputs(estimator, frame)
             if initial is not None:
                 estimator.setInitialModel(initial)
             frame, parts = _with_validation(spark, frame, manifest, estimator, args, cleanup)
             with progress_display() as listener:
                 model = estimator.setProgressListener(listener).fit(frame)
+            if model.bestIteration is not None:
+                log.info("Keeping the trees up to round %d, the best", model.bestIteration + 1)
             save_model(spark, folder, model, manifest)
             summary = write_results(spark, folder, model, manifest, parts, parameters)
         print(summary)
@@ -99,6 +103,19 @@ def _read_config(spark: SparkSession, path: str | None) -> dict[str, Any]:
     if not path or Path(path).is_dir() or not Storage(spark).exists(path):
         raise InputError(f"--config {path} is not a file. Check the path.")
     return parse_config(Storage(spark).read_bytes(path), path)
+
+
+def _check_early(parameters: dict[str, Any], task: str | None) -> None:
+    """Reading can take minutes, so first refuse what no estimator would take."""
+    errors = []
+    for candidate in [task] if task else TASKS:
+        try:
+            estimator_class(candidate)(**parameters)._checked_values()
+        except InputError as error:
+            errors.append(error)
+        else:
+            return
+    raise errors[0]
 
 
 def _read(
@@ -131,6 +148,12 @@ def _column_params(manifest: Manifest) -> dict[str, Any]:
         "baseMarginCol": manifest.base_margin,
     }
     return {name: value for name, value in params.items() if value is not None}
+
+
+def _name_outputs(estimator: Any, frame: DataFrame) -> None:
+    """A feature may be called `probability`, which the estimator would refuse to overwrite."""
+    for name in filter(estimator.hasParam, ("predictionCol", "probabilityCol", "rawPredictionCol")):
+        estimator.setParams(**{name: unused_name(estimator.getOrDefault(name), frame)})
 
 
 def _with_validation(

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sparkboost.cli.files.cells import SQL_TYPES, Spelling, parse_cells
+from sparkboost.cli.files.cells import PARSERS, Spelling, parse_cells
 from sparkboost.cli.files.guessing import guess_decimal, guess_kind
 from sparkboost.core.errors import InputError
 
@@ -108,7 +108,7 @@ def test_every_float_reads_back_exactly(value):
 
 @given(
     st.lists(st.text("0129.,-+e :TZ\u2212\xa0x", max_size=12) | st.text(max_size=5), max_size=20),
-    st.sampled_from(sorted(SQL_TYPES)),
+    st.sampled_from(sorted(PARSERS)),
     st.sampled_from([None, ".", ","]),
 )
 def test_every_cell_is_a_value_or_blank_or_reported(cells, kind, decimal):

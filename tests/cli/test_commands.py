@@ -185,6 +185,7 @@ def test_an_old_output_stays_whole_unless_a_new_one_is_finished(
         ("train --input {rows} --output {new}", "--label"),
         ("train --input {new}.csv --output {new} --label churn", "Nothing is at"),
         ("train --input {rows} --output {top} --label churn --overwrite", "would be lost"),
+        ("train --input {rows} --output {rows}/new --label chrun", "A path cannot be used"),
         ("train --input {rows} --output {new} --label churn --task regress", "--task classify"),
         ("train --input {rows} --output {new} --label churn --set n_estimators=5", "maxIter"),
         ("train --input {rows} --output {new} --label churn --set maxDepth=deep", "maxDepth"),
@@ -228,6 +229,29 @@ def test_numeric_classes_come_back_as_they_were_written(run, tmp_path):
     scored = pd.read_parquet(tmp_path / "s")
     assert scored["prediction"].tolist() == labels
     assert np.stack(scored["probability"]).argmax(axis=1).tolist() == [0, 1, 2] * 20
+
+
+def test_a_feature_may_be_named_as_an_output_and_a_class_may_miss_training(run, tmp_path):
+    table = pd.DataFrame({"probability": np.arange(41.0), "y": ["a"] * 20 + ["b"] * 20 + ["c"]})
+    table.to_parquet(tmp_path / "t.parquet")
+    words = ("--input", tmp_path / "t.parquet")
+    run(
+        "train",
+        *words,
+        "--label",
+        "y",
+        "--validation-fraction",
+        "0.8",
+        "--output",
+        tmp_path / "m",
+        *FEW,
+    )
+    words = ("score", *words, "--model", tmp_path / "m", "--output", tmp_path / "s")
+    assert "--prefix" in run(*words, status=2).err
+    run(*words, "--prefix", "my_")
+    scored = pd.read_parquet(tmp_path / "s")
+    assert scored["probability"].tolist() == table["probability"].tolist()
+    assert np.stack(scored["my_probability"]).shape == (41, 3)
 
 
 def test_adult_trains_given_names_and_its_test_labels_are_named(run, real_data, tmp_path):

@@ -54,11 +54,11 @@ class Parsed:
 
 
 def parse_cells(cells: pa.Array, kind: str, spelling: Spelling) -> Parsed:
-    """`kind` is a key of `SQL_TYPES`."""
+    """`kind` is a key of `PARSERS`."""
     cells = pc.utf8_trim_whitespace(cells)
     missing = is_missing(cells, kind, spelling)
     present = pc.if_else(missing, None, cells)
-    values = _PARSERS[kind](present, spelling)
+    values = PARSERS[kind](present, spelling)
     strays = present.filter(pc.and_(pc.is_valid(present), pc.is_null(values)))
     return Parsed(
         values, strays, [word for word in cells.filter(missing).unique().tolist() if word]
@@ -181,7 +181,7 @@ def _map_distinct(cells: pa.Array, convert: Callable[[str], Any], to: pa.DataTyp
     return pa.array([convert(cell) for cell in coded.dictionary.tolist()], to).take(coded.indices)
 
 
-_PARSERS = {
+PARSERS = {
     "number": _numbers,
     "boolean": _booleans,
     "date": _dates,
@@ -190,13 +190,4 @@ _PARSERS = {
     # For columns that are only copied to the output, where nothing may be lost.
     "integer": _integers,
     "quantity": _quantities,
-}
-SQL_TYPES = {
-    "number": "double",
-    "boolean": "boolean",
-    "date": "date",
-    "timestamp": "long",
-    "text": "string",
-    "integer": "long",
-    "quantity": "double",
 }

@@ -13,7 +13,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from sparkboost.cli.files.cells import SQL_TYPES, Spelling, convert_batches, parse_cells
+from sparkboost.cli.files.cells import Spelling, convert_batches, parse_cells
 from sparkboost.cli.files.guessing import guess_decimal, guess_kind
 from sparkboost.cli.files.names import excerpt, listed
 from sparkboost.cli.files.options import ReadOptions
@@ -26,6 +26,15 @@ log = logging.getLogger("sparkboost")
 _SAMPLE_CELLS = 100_000
 # A copied column takes the first of these that loses nothing. None leaves it as it is.
 _NEXT_LOSSLESS = {"integer": "quantity", "quantity": None}
+_PARSED_TYPES = {
+    "number": T.DoubleType(),
+    "boolean": T.BooleanType(),
+    "date": T.DateType(),
+    "timestamp": T.LongType(),
+    "text": T.StringType(),
+    "integer": T.LongType(),
+    "quantity": T.DoubleType(),
+}
 _STAND_INS = {("boolean", "number"), ("date", "timestamp"), ("number", "text"), ("boolean", "text")}
 
 
@@ -79,7 +88,6 @@ def read_columns(
         decimal, options.missing_values, options.date_format, options.encoding is not None
     )
     frame, parsed_kinds = _parse(table, parsed, typed, sample, spelling, cleanup)
-    frame = frame.select(*(column(request.name) for request in requests))
     return TypedColumns(frame, kinds | parsed_kinds, decimal)
 
 
@@ -108,9 +116,8 @@ def _as_kind(request: Request, stored: T.DataType, path: str) -> Column:
     if request.kind == "copy":
         return values
     if isinstance(stored, T.NullType):
-        return values.cast(
-            {**SQL_TYPES, "timestamp": "timestamp"}.get(request.kind or "", "double")
-        )
+        kind = request.kind or "number"
+        return values.cast("timestamp" if kind == "timestamp" else _PARSED_TYPES.get(kind, stored))
     found = _kind_of(stored, request)
     if request.kind in (None, found) or (found, request.kind) == ("number", "boolean"):
         return values
@@ -207,15 +214,12 @@ def _convert(
 ) -> tuple[DataFrame, dict[Request, _Finding]]:
     # Positions stand in for names, which Spark 3.5's mapInArrow would parse.
     inputs = [*(column(request.source) for request in kinds), *plain.values()]
-    frame = frame.select(*(values.alias(f"c{i}") for i, values in enumerate(inputs)))
-    types = [SQL_TYPES[kind] for kind in kinds.values()]
-    outputs = frame.select(
-        *(F.lit(None).cast(to).alias(f"c{i}") for i, to in enumerate(types)),
-        *frame.columns[len(types) :],
-        F.lit(None).cast("string").alias("findings"),
-    )
+    frame = frame.select(*inputs).toDF(*(f"c{position}" for position in range(len(inputs))))
+    parsed = [T.StructField(f"c{i}", _PARSED_TYPES[kind]) for i, kind in enumerate(kinds.values())]
+    passed = frame.schema.fields[len(parsed) :]
+    schema = T.StructType([*parsed, *passed, T.StructField("findings", T.StringType())])
     convert = partial(convert_batches, kinds=list(kinds.values()), spelling=spelling)
-    frame = frame.mapInArrow(convert, outputs.schema).persist()
+    frame = frame.mapInArrow(convert, schema).persist()
     cleanup.callback(frame.unpersist)
 
     requests = list(kinds)
@@ -228,13 +232,11 @@ def _convert(
             finding.example = min(filter(None, (finding.example, example)), default="")
             finding.missing_words.update(words)
 
-    columns = [F.col(name) for name in frame.columns[:-1]]
-    for position, kind in enumerate(kinds.values()):
-        if kind == "timestamp":
-            columns[position] = F.timestamp_micros(columns[position])
+    timestamps = [f"c{i}" for i, kind in enumerate(kinds.values()) if kind == "timestamp"]
+    frame = frame.drop("findings").withColumns({c: F.timestamp_micros(c) for c in timestamps})
     names = [*(request.name for request in requests), *plain]
     ordered = {request: findings[request] for request in requests if request in findings}
-    return frame.select(*columns).toDF(*names), ordered
+    return frame.toDF(*names), ordered
 
 
 def _announce(findings: Mapping[Request, _Finding], spelling: Spelling) -> None:
