@@ -12,7 +12,7 @@ from sparkboost.core import explain
 from sparkboost.core.describe import debug_string
 from sparkboost.core.ensemble import Ensemble
 from sparkboost.core.errors import InputError
-from sparkboost.core.features import Features
+from sparkboost.core.features import Features, SparseFeatures
 from sparkboost.core.formats import files, native, xgboost_export, xgboost_import
 from sparkboost.core.importance import importance
 from sparkboost.core.inputs import as_rows, to_features, to_offsets
@@ -64,9 +64,13 @@ class Booster:
         loads = partial(xgboost_import.loads, missing=missing, all_rounds=all_rounds)
         return cls(files.read_model(path, loads))
 
-    def save_xgboost(self, path: files.PathLike) -> None:
-        """Write XGBoost's JSON. XGBoost goes by the extension, so end the name in `.json`."""
-        files.write_atomically(path, xgboost_export.dumps(self.ensemble))
+    def save_xgboost(self, path: files.PathLike, *, category_names: bool = False) -> None:
+        """Write XGBoost's JSON. XGBoost goes by the extension, so end the name in `.json`.
+
+        The file takes rows as `encode` gives them. With `category_names` it also holds the table
+        by which XGBoost matches pandas categories by word, and Treelite then refuses it.
+        """
+        files.write_atomically(path, xgboost_export.dumps(self.ensemble, category_names))
 
     @property
     def num_features(self) -> int:
@@ -79,6 +83,18 @@ class Booster:
     @property
     def feature_names(self) -> list[str]:
         return [self.ensemble.schema.name(feature) for feature in range(self.num_features)]
+
+    @property
+    def categories(self) -> dict[str, list[str]]:
+        """The words of each text feature. A word's position is its code."""
+        schema = self.ensemble.schema
+        return {schema.name(at): list(words) for at, words in schema.vocabularies.items()}
+
+    def encode(self, X: Any) -> np.ndarray:
+        """Rows as the trees see them: dense float32, with codes for words and NaN for missing."""
+        schema = self.ensemble.schema
+        features = to_features(as_rows(X, schema), schema)
+        return (features.to_dense() if isinstance(features, SparseFeatures) else features).values
 
     def predict(
         self, X: Any, margin: bool = False, *, base_margin: Any = None, threads: int | None = None

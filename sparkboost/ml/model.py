@@ -1,7 +1,7 @@
 """What the three models share."""
 
+import os
 from abc import abstractmethod
-from dataclasses import asdict
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -11,20 +11,21 @@ from pyspark.ml.util import MLReadable, MLWritable
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from sparkboost.cluster.storage import Storage
 from sparkboost.core.booster import Booster
 from sparkboost.core.ensemble import Ensemble
 from sparkboost.core.errors import InputError
 from sparkboost.core.features import sparse_features
 from sparkboost.core.formats import xgboost_import
-from sparkboost.core.importance import importance
+from sparkboost.core.formats.document import Field, damaged
+from sparkboost.core.importance import used_importance
 from sparkboost.core.labels import LabelRange
 from sparkboost.ml import scoring
 from sparkboost.ml.configuring import make_metrics
 from sparkboost.ml.declarations import DECLARED
 from sparkboost.ml.generated_params import CommonParams
 from sparkboost.ml.measuring import measure
-from sparkboost.ml.persistence import StageReader, StageWriter
+from sparkboost.ml.model_files import is_connect, model_files
+from sparkboost.ml.persistence import StageReader, StageWriter, read_summary
 from sparkboost.ml.summary import TrainingSummary
 
 if TYPE_CHECKING:
@@ -35,7 +36,7 @@ Self = TypeVar("Self", bound="SparkBoostModel")
 
 
 def require_classic_session(df: Any, action: str) -> None:
-    if type(df).__module__.startswith("pyspark.sql.connect"):
+    if is_connect(df):
         raise InputError(
             f"{action} needs a classic Spark session, because it runs jobs on RDDs, and this one "
             "is Spark Connect. Run it with spark-submit; load and transform do work here."
@@ -67,9 +68,10 @@ class SparkBoostModel(CommonParams, Model, MLWritable, MLReadable[Any]):
     @classmethod
     def _check_suits(cls, ensemble: Ensemble) -> None:
         if not cls._suits(ensemble):
+            kind = "Classification" if ensemble.link in ("logit", "softmax") else "Regression"
             raise InputError(
                 f"A model with the objective {ensemble.objective} is not a {cls.__name__}. "
-                "Use the classification, regression or ranking class that suits it."
+                f"Use SparkBoost{kind}Model."
             )
 
     @staticmethod
@@ -84,13 +86,16 @@ class SparkBoostModel(CommonParams, Model, MLWritable, MLReadable[Any]):
     def fromXGBoost(
         cls: type[Self], path: str, missing: float | None = None, allRounds: bool = False
     ) -> Self:
-        """A model from XGBoost's JSON file; see `Booster.load_xgboost`."""
-        if "://" in str(path):
-            text = Storage(SparkSession.active()).read_bytes(path)
-            booster = Booster(xgboost_import.loads(text, missing=missing, all_rounds=allRounds))
-        else:
-            booster = Booster.load_xgboost(path, missing=missing, all_rounds=allRounds)
-        return cls(booster)
+        """A model from XGBoost's JSON, in a local file or else one that Spark can read.
+
+        See `Booster.load_xgboost`.
+        """
+        options: dict[str, Any] = {"missing": missing, "all_rounds": allRounds}
+        spark = SparkSession.getActiveSession()
+        if os.path.exists(path) or (spark is None and "://" not in str(path)):
+            return cls(Booster.load_xgboost(path, **options))
+        text = model_files(spark or SparkSession.active()).read(str(path))
+        return cls(Booster(xgboost_import.loads(text, **options)))
 
     @property
     def booster(self) -> Booster:
@@ -111,9 +116,8 @@ class SparkBoostModel(CommonParams, Model, MLWritable, MLReadable[Any]):
     @property
     def featureImportances(self) -> Vector:
         """Each feature's share of the total gain."""
-        gains = importance(self._booster.ensemble, "total_gain")
-        used = np.flatnonzero(gains)
-        return SparseVector(len(gains), used.tolist(), (gains[used] / gains.sum()).tolist())
+        used, gains = used_importance(self._booster.ensemble, "total_gain")
+        return SparseVector(self.numFeatures, used.tolist(), (gains / (gains.sum() or 1)).tolist())
 
     def importance(self, kind: str = "gain") -> "pd.Series":
         """By `gain`, `total_gain`, `cover`, `total_cover` or `weight`."""
@@ -197,7 +201,7 @@ class SparkBoostModel(CommonParams, Model, MLWritable, MLReadable[Any]):
         return scoring.transform(self, self._booster.ensemble, dataset, self._is_classifier)
 
     def write(self) -> StageWriter:
-        extras = {} if self._summary is None else {"summary": asdict(self._summary)}
+        extras = {} if self._summary is None else {"summary": vars(self._summary)}
         return StageWriter(self, self._booster.ensemble, extras)
 
     @classmethod
@@ -205,8 +209,10 @@ class SparkBoostModel(CommonParams, Model, MLWritable, MLReadable[Any]):
         return StageReader(cls)
 
     @classmethod
-    def _restore(cls: type[Self], ensemble: Ensemble, extras: dict[str, Any]) -> Self:
+    def _restore(cls: type[Self], ensemble: Ensemble | None, extras: Field) -> Self:
+        if ensemble is None:
+            raise damaged("its metadata says that it has no trees")
         model = cls(Booster(ensemble))
         if "summary" in extras:
-            model._summary = TrainingSummary(**extras["summary"])
+            model._summary = read_summary(extras["summary"])
         return model

@@ -3,14 +3,17 @@
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 from pyspark.ml.functions import array_to_vector
+from pyspark.ml.linalg import SparseVector, VectorUDT
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from sparkboost.core.ensemble import Ensemble
 from sparkboost.core.errors import InputError
+from sparkboost.core.tree import used_features
 from sparkboost.ml import columns
 from sparkboost.ml.feature_input import FeatureInput
 from sparkboost.ml.params import DeclaredParams
@@ -23,6 +26,7 @@ _OUTPUT_PARAMETERS = (
     "leafCol",
     "contribCol",
 )
+_MAX_DENSE_WIDTH = 1024  # of a model whose SHAP vectors are dense
 
 
 def output_names(stage: DeclaredParams) -> dict[str, str]:
@@ -69,7 +73,7 @@ def transform(
         "probabilityCol": "linked",
         "predictionCol": "class" if is_classifier else "linked",
         "leafCol": "leaves",
-        "contribCol": "contributions",
+        "contribCol": "used_shap" if model.schema.width > _MAX_DENSE_WIDTH else "shap",
     }
     names = output_names(stage)
     if not names:
@@ -81,10 +85,26 @@ def transform(
         column = F.col(scores)[sources[parameter]]
         if parameter in ("rawPredictionCol", "probabilityCol") and model.num_outputs == 1:
             column = F.array(-column if parameter == "rawPredictionCol" else 1 - column, column)
-        outputs.append(
-            (column if parameter == "predictionCol" else array_to_vector(column)).alias(name)
-        )
+        if sources[parameter] == "used_shap":
+            column = _sparse_shap(model, column)
+        elif parameter != "predictionCol":
+            column = array_to_vector(column)
+        outputs.append(column.alias(name))
     return scored.select("*", *outputs).drop(scores)
+
+
+def _sparse_shap(model: Ensemble, values: Column) -> Column:
+    """Spark has no function that builds a sparse vector, so this goes row by row."""
+    span = model.schema.width + 1
+    size = span * model.num_outputs
+    if size >= 2**31:
+        raise InputError(
+            f"contribCol would hold {size:,} values a row, which is more than a Spark vector can. "
+            "Use booster.sparse_contributions."
+        )
+    used = np.append(used_features(model.forest), span - 1)
+    indices = (span * np.arange(model.num_outputs)[:, None] + used).reshape(-1)
+    return F.udf(lambda row: SparseVector(size, indices, row), VectorUDT())(values)
 
 
 def _feature_input(stage: DeclaredParams, model: Ensemble, df: DataFrame) -> FeatureInput:

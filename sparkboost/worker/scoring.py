@@ -11,17 +11,23 @@ from sparkboost.core import explain
 from sparkboost.core.ensemble import Ensemble
 from sparkboost.core.errors import InputError
 from sparkboost.core.features import Features
+from sparkboost.core.tree import used_features
 from sparkboost.worker import arrow
 from sparkboost.worker.process import settle
+
+_MAX_CELLS = 2**22  # of output at a time, however many trees or features a row has
 
 
 @dataclass(frozen=True)
 class Scorer:
-    """With one output, `margin` and `linked` are numbers, and with more they are arrays."""
+    """With one output, `margin` and `linked` are numbers, and with more they are arrays.
+
+    `used_shap` is `shap` for the features that the trees use, and the bias.
+    """
 
     ensemble: Ensemble
     has_vectors: bool
-    outputs: tuple[str, ...]  # among margin, linked, class, leaves and contributions
+    outputs: tuple[str, ...]  # among margin, linked, class, leaves, shap and used_shap
     thresholds: list[float] | None = None
     offset_name: str | None = None
 
@@ -34,7 +40,7 @@ class Scorer:
     def score_arrow(self, batches: Iterable[tuple[pa.Array, ...]]) -> Iterator[pa.StructArray]:
         """Each batch is the features' struct, and the offsets if there are any."""
         schema, decoder = self.ensemble.schema, arrow.ColumnDecoder(self.ensemble.schema)
-        for struct, *offsets in batches:
+        for struct, *offsets in self._pieces(batches):
             if self.has_vectors:
                 features = arrow.decode_vectors(struct, schema.width, schema.missing)
             else:
@@ -52,6 +58,19 @@ class Scorer:
 
         for struct in self.score_arrow(as_arrow(*batch) for batch in batches):
             yield pa.RecordBatch.from_struct_array(struct).to_pandas()
+
+    def _pieces(self, batches: Iterable[tuple[pa.Array, ...]]) -> Iterator[list[pa.Array]]:
+        model, cells = self.ensemble, self.ensemble.num_outputs
+        if "leaves" in self.outputs:
+            cells += len(model.trees)
+        if "shap" in self.outputs:
+            cells += model.num_outputs * model.schema.width
+        if "used_shap" in self.outputs:
+            cells += model.num_outputs * len(used_features(model.forest))
+        step = max(_MAX_CELLS // cells, 1)
+        for batch in batches:
+            for start in range(0, len(batch[0]), step):
+                yield [column.slice(start, step) for column in batch]
 
     def _offsets(self, column: pa.Array) -> np.ndarray:
         outputs, values = self.ensemble.num_outputs, arrow.numbers(column.flatten())
@@ -71,8 +90,11 @@ class Scorer:
                 yield predicted_classes(class_probabilities(linked), self.thresholds)
             elif name == "leaves":
                 yield model.predictor.leaf_indices(features)
-            elif name == "contributions":
+            elif name == "shap":
                 yield explain.contributions(model, features, offsets).reshape(len(features), -1)
+            elif name == "used_shap":
+                _, values = explain.sparse_contributions(model, features, offsets)
+                yield values.reshape(len(features), -1)
             else:
                 values = margins if name == "margin" else linked
                 yield values[:, 0] if model.num_outputs == 1 else values

@@ -73,10 +73,11 @@ class Field:
         self.reject("a finite number")
 
     def spelled_number(self) -> float:
-        """A number in quotes, which is how NaN and infinity fit into JSON."""
-        text = self.text()
+        """A number, which may be in quotes: that is how NaN and infinity fit into JSON."""
+        if not isinstance(self.value, str):
+            return self.number()
         try:
-            return float(text)
+            return float(self.value)
         except ValueError:
             self.reject("a number as text")
 

@@ -10,8 +10,9 @@ from sparkboost.core.errors import InputError
 
 PathLike = str | os.PathLike[str]
 
-# Where Spark's writer puts the model inside its folder, and where `train` puts that folder.
-_PLACES = ("booster/part-00000", "model/booster/part-00000")
+# Spark's writer puts the model in a folder, and `train` puts that folder in its output. Over
+# Spark Connect, Spark adds to the file's name.
+_FILE = "booster/part-00000*"
 
 
 def find_model(path: PathLike) -> Path:
@@ -19,18 +20,16 @@ def find_model(path: PathLike) -> Path:
     folder = _local(path)
     if not folder.is_dir():
         return folder
-    stages = [f"{file.relative_to(folder)}" for file in folder.glob(f"stages/*/{_PLACES[0]}")]
-    found = [place for place in (*_PLACES, *sorted(stages)) if (folder / place).is_file()]
-    if found and found[0] in _PLACES:
-        return folder / found[0]
-    if found:
+    for file in (*folder.glob(_FILE), *folder.glob(f"model/{_FILE}")):
+        return file
+    for file in sorted(folder.glob(f"stages/*/{_FILE}")):
         raise InputError(
             f"{path} holds a Spark pipeline, whose other stages need Spark. To load the trees "
-            f"alone, give their stage: {(folder / found[0]).parent.parent}"
+            f"alone, give their stage: {file.parent.parent}"
         )
     raise InputError(
-        f"{path} holds no model: it has neither {' nor '.join(_PLACES)}. Give the folder that a "
-        "model was saved to, or the output folder of `sparkboost train`."
+        f"{path} holds no model: it has no booster/part-00000. Give the folder that a model was "
+        "saved to, or the output folder of `sparkboost train`."
     )
 
 

@@ -45,7 +45,7 @@ def dumps(ensemble: Ensemble) -> str:
         "base_margins": [float(margin) for margin in ensemble.base_margins],
         "needs_offsets": bool(ensemble.needs_offsets),
         "parallel_trees": int(ensemble.parallel_trees),
-        "features": _write_schema(ensemble.schema),
+        "features": write_schema(ensemble.schema),
         "trees": _write_trees(ensemble.trees),
     }
     return json.dumps(document, allow_nan=False, separators=(",", ":"))
@@ -58,7 +58,7 @@ def loads(text: str | bytes) -> Ensemble:
     parallel_trees = document["parallel_trees"].integer(1, 2**31 - 1)
     parameters = document["objective_parameters"].members()
     ensemble = Ensemble(
-        schema=_read_schema(document["features"]),
+        schema=read_schema(document["features"]),
         objective=document["objective"].text(),
         link=document["link"].text(),
         base_margins=base_margins,
@@ -76,15 +76,19 @@ def _check_format(document: Field) -> None:
         raise InputError("This is an XGBoost model. Open it with Booster.load_xgboost(path).")
     if "format" not in document or document["format"].value != FORMAT:
         raise InputError("This is not a sparkboost model. Give the path that one was saved to.")
-    version = document["version"].integer(1, 2**31 - 1)
-    if version > VERSION:
+    check_version(document["version"], VERSION)
+
+
+def check_version(field: Field, newest: int) -> None:
+    version = field.integer(1, 2**31 - 1)
+    if version > newest:
         raise InputError(
             f"The model has format version {version}, and this sparkboost reads up to version "
-            f"{VERSION}. Upgrade sparkboost."
+            f"{newest}. Upgrade sparkboost."
         )
 
 
-def _write_schema(schema: FeatureSchema) -> dict[str, Any]:
+def write_schema(schema: FeatureSchema) -> dict[str, Any]:
     return {
         "width": int(schema.width),
         "names": schema.names,
@@ -95,7 +99,7 @@ def _write_schema(schema: FeatureSchema) -> dict[str, Any]:
     }
 
 
-def _read_schema(features: Field) -> FeatureSchema:
+def read_schema(features: Field) -> FeatureSchema:
     return FeatureSchema(
         width=features["width"].integer(0, MAX_WIDTH),
         names=features["names"].texts() if "names" in features else None,

@@ -10,6 +10,7 @@ import numpy as np
 from sparkboost.core.ensemble import Ensemble
 from sparkboost.core.errors import InputError
 from sparkboost.core.features import ABOVE_ALL, starts_of
+from sparkboost.core.formats.native import write_schema
 from sparkboost.core.formats.xgboost_objectives import ATTRIBUTE, BY_LINK, OBJECTIVES
 from sparkboost.core.schema import FeatureSchema
 from sparkboost.core.tree import Tree
@@ -20,14 +21,15 @@ _INT64_CATEGORIES = 15  # XGBoost's tag for the type of an array
 _STORABLE_MARGINS = {"logit": (-13.0, 3.0), "log": (-80.0, 80.0)}
 
 
-def dumps(ensemble: Ensemble) -> str:
+def dumps(ensemble: Ensemble, category_names: bool = False) -> str:
+    """See `Booster.save_xgboost`."""
     schema, outputs = ensemble.schema, ensemble.num_outputs
     if (outputs > 1) != (ensemble.link == "softmax"):
         raise InputError(
             f"XGBoost has no objective with {outputs} outputs and the link {ensemble.link!r}. "
             "Use Booster.save for this model."
         )
-    _warn_of_duties(ensemble)
+    _warn_of_duties(ensemble, category_names)
     base_score, shifts = _base_score(ensemble)
     trees = []
     for index, tree in enumerate(ensemble.trees):
@@ -41,10 +43,12 @@ def dumps(ensemble: Ensemble) -> str:
         "iteration_indptr": list(range(0, len(trees) + 1, ensemble.trees_per_round)),
         "tree_info": [int(tree.output) for tree in ensemble.trees],
         "trees": trees,
-        "cats": _category_names(schema),
     }
+    if category_names and any(schema.category_counts.values()):
+        model["cats"] = _category_names(schema)
+    extras = {"features": write_schema(schema), "needs_offsets": bool(ensemble.needs_offsets)}
     learner = {
-        "attributes": {ATTRIBUTE: json.dumps(_extras(ensemble))},
+        "attributes": {ATTRIBUTE: json.dumps(extras)},
         "feature_names": list(schema.names or ()) if _has_legal_names(schema) else [],
         "feature_types": _feature_types(schema),
         "gradient_booster": {"name": "gbtree", "model": model},
@@ -66,7 +70,14 @@ def dumps(ensemble: Ensemble) -> str:
     )
 
 
-def _warn_of_duties(ensemble: Ensemble) -> None:
+def _warn_of_duties(ensemble: Ensemble, category_names: bool) -> None:
+    if ensemble.schema.vocabularies and not category_names:
+        warnings.warn(
+            "The file takes codes for text features. Give XGBoost booster.encode(X), or columns "
+            "made with pandas.Categorical(column, booster.categories[name]); or else export with "
+            "category_names=True, which XGBoost reads and Treelite does not.",
+            stacklevel=4,
+        )
     if not math.isnan(ensemble.schema.missing):
         warnings.warn(
             f"XGBoost's format cannot record missing={ensemble.schema.missing}. Replace that "
@@ -79,16 +90,6 @@ def _warn_of_duties(ensemble: Ensemble) -> None:
             "Give XGBoost each row's offset as base_margin.",
             stacklevel=4,
         )
-
-
-def _extras(ensemble: Ensemble) -> dict[str, Any]:
-    schema = ensemble.schema
-    return {
-        "missing": repr(float(schema.missing)),
-        "needs_offsets": bool(ensemble.needs_offsets),
-        "names": None if _has_legal_names(schema) else schema.names,
-        "temporal": [[int(at), kind] for at, kind in sorted(schema.temporal.items())],
-    }
 
 
 def _has_legal_names(schema: FeatureSchema) -> bool:
@@ -185,8 +186,6 @@ def _feature_types(schema: FeatureSchema) -> list[str]:
 def _category_names(schema: FeatureSchema) -> dict[str, Any]:
     """The table by which XGBoost recodes a DataFrame's categories to those of training."""
     counts = schema.category_counts
-    if not any(counts.values()):
-        return {"enc": [], "feature_segments": [], "sorted_idx": []}
     encodings: list[dict[str, Any]] = []
     order: list[int] = []
     for feature in range(schema.width):

@@ -11,6 +11,7 @@ from sparkboost.core.errors import InputError
 from sparkboost.core.features import ABOVE_ALL
 from sparkboost.core.formats.checks import MAX_CATEGORIES, MAX_WIDTH, check_ensemble
 from sparkboost.core.formats.document import Field, damaged, parse
+from sparkboost.core.formats.native import read_schema
 from sparkboost.core.formats.xgboost_objectives import ALIASES, ATTRIBUTE, OBJECTIVES
 from sparkboost.core.links import LINKS
 from sparkboost.core.schema import UNLISTED, FeatureSchema
@@ -37,7 +38,9 @@ def loads(text: str | bytes, *, missing: float | None = None, all_rounds: bool =
     trees = _trees(model, scales, outputs, parallel)
     if "best_iteration" in attributes and not all_rounds:
         trees = trees[: (_count(attributes["best_iteration"], 0) + 1) * outputs * parallel]
-    schema, code_values = _schema(learner, model, extras)
+    schema, code_values = (
+        (read_schema(extras["features"]), {}) if "features" in extras else _schema(learner, model)
+    )
     ensemble = Ensemble(
         schema=schema if missing is None else replace(schema, missing=float(missing)),
         objective=objective,
@@ -233,23 +236,18 @@ def _category_sets(tree: Field, count: int) -> dict[int, np.ndarray]:
     }
 
 
-def _schema(
-    learner: Field, model: Field, extras: Field
-) -> tuple[FeatureSchema, dict[int, np.ndarray]]:
+def _schema(learner: Field, model: Field) -> tuple[FeatureSchema, dict[int, np.ndarray]]:
     """The schema and, for features whose categories are integers, the integer of each code."""
     names = learner["feature_names"].texts() if "feature_names" in learner else ()
     types = learner["feature_types"].texts() if "feature_types" in learner else ()
     schema = FeatureSchema(
         width=_count(learner["learner_model_param"]["num_feature"], 1, MAX_WIDTH),
-        names=extras["names"].texts() if "names" in extras else names or None,
-        missing=extras["missing"].spelled_number() if "missing" in extras else math.nan,
+        names=names or None,
     )
-    if "temporal" in extras:
-        schema.temporal.update((at, kind.text()) for at, kind in extras["temporal"].indexed())
     code_values = {}
     for feature, encoding in enumerate(model["cats"]["enc"].elements() if "cats" in model else ()):
         if "offsets" in encoding:
-            if words := _words(encoding, feature, is_ours="missing" in extras):
+            if words := _words(encoding, feature):
                 schema.vocabularies[feature] = words
             continue
         values = encoding["values"].array(np.int64)
@@ -264,10 +262,10 @@ def _schema(
     return schema, code_values
 
 
-def _words(encoding: Field, feature: int, is_ours: bool) -> tuple[str, ...]:
+def _words(encoding: Field, feature: int) -> tuple[str, ...]:
     offsets = encoding["offsets"].array(np.int64)
     letters = encoding["values"].array(np.int64).astype(np.uint8).tobytes()
-    if not (is_ours or letters.isascii()):
+    if not letters.isascii():
         raise InputError(
             f"Feature {feature} has categories that are not ASCII. XGBoost cuts such names at the "
             "wrong bytes when it saves them, so they cannot be recovered. Train it on integer "
@@ -275,7 +273,7 @@ def _words(encoding: Field, feature: int, is_ours: bool) -> tuple[str, ...]:
         )
     if len(offsets) and (offsets[0] or offsets[-1] != len(letters) or (np.diff(offsets) < 0).any()):
         encoding["offsets"].reject("a list of ascending positions in 'values'")
-    return tuple(letters[start:stop].decode(errors="replace") for start, stop in pairwise(offsets))
+    return tuple(letters[start:stop].decode() for start, stop in pairwise(offsets))
 
 
 def _recoded(tree: Tree, code_values: dict[int, np.ndarray]) -> Tree:

@@ -67,8 +67,8 @@ def imported(theirs, **options):
     return Booster(xgboost_import.loads(bytes(theirs.save_raw("json")), **options))
 
 
-def exported(ensemble):
-    text = xgboost_export.dumps(ensemble)
+def exported(ensemble, **options):
+    text = xgboost_export.dumps(ensemble, **options)
     return xgboost.Booster({"nthread": 1}, model_file=bytearray(text.encode()))
 
 
@@ -88,7 +88,7 @@ def test_a_model_survives_import_and_export(objective, tmp_path):
     assert_same(ours, theirs, FRAME)
     np.testing.assert_array_equal(ours.leaves(FRAME), theirs.predict(matrix(FRAME), pred_leaf=True))
 
-    ours.save_xgboost(tmp_path / "ours.json")
+    ours.save_xgboost(tmp_path / "ours.json", category_names=True)
     again = xgboost.Booster({"nthread": 1}, model_file=tmp_path / "ours.json")
     assert_same(ours, again, FRAME)
     configs = [json.loads(model.save_config())["learner"]["objective"] for model in (again, theirs)]
@@ -190,16 +190,24 @@ def test_an_empty_category_set_exports():
 
 def test_xgboost_recodes_a_frame_by_the_exported_words():
     schema = FeatureSchema(1, ("métier",), vocabularies={0: ("pilot", "cook", "Zoo keeper")})
-    theirs = exported(regression(schema, stump(0, codes=[0])))
+    theirs = exported(regression(schema, stump(0, codes=[0])), category_names=True)
     frame = pd.DataFrame({"métier": pd.Categorical(["cook", "pilot", "Zoo keeper"])})
     assert theirs.inplace_predict(frame).tolist() == [1, 2, 1]
+
+
+def test_without_the_words_the_export_says_how_to_encode_and_still_comes_back():
+    ours = imported(train())
+    with pytest.warns(UserWarning, match=r"booster\.encode"):
+        theirs = exported(ours.ensemble)
+    assert_close(theirs.inplace_predict(ours.encode(FRAME)), ours.predict(FRAME), 1e-5)
+    assert imported(theirs).categories == {"job": list("qwertyuiop")}
 
 
 def test_what_xgboost_has_no_field_for_is_announced_and_comes_back():
     schema = FeatureSchema(2, ("a<b", "é\n"), -9, {1: ("日本", "é")}, temporal={0: "date"})
     ensemble = regression(schema, stump(0), stump(1, codes=[1]), needs_offsets=True)
     with pytest.warns(UserWarning, match="cannot record") as caught:
-        theirs = exported(ensemble)
+        theirs = exported(ensemble, category_names=True)
     assert ["missing=-9" in str(warning.message) for warning in caught] == [True, False]
     assert theirs.predict(matrix(np.array([[0, 1]]), base_margin=[10])).tolist() == [13]
     again = imported(theirs).ensemble

@@ -1,0 +1,92 @@
+"""The files of a saved stage, from a classic session or over Spark Connect."""
+
+from typing import Any
+
+from py4j.protocol import Py4JJavaError
+from pyspark.errors import AnalysisException, PySparkException
+from pyspark.sql import SparkSession
+
+from sparkboost.cluster.storage import Storage
+from sparkboost.core.errors import InputError
+
+_PART = "part-"
+
+
+def is_connect(session_or_frame: Any) -> bool:
+    return type(session_or_frame).__module__.startswith("pyspark.sql.connect")
+
+
+def model_files(spark: SparkSession) -> "HadoopFiles | ConnectFiles":
+    return ConnectFiles(spark) if is_connect(spark) else HadoopFiles(spark)
+
+
+def _absent(path: str) -> InputError:
+    return InputError(f"There is nothing at {path}. Check the path, and that the model is whole.")
+
+
+class HadoopFiles:
+    """Straight to the file system, which runs no job and can rename."""
+
+    def __init__(self, spark: SparkSession) -> None:
+        self._storage = Storage(spark)
+
+    def exists(self, path: str) -> bool:
+        return self._storage.exists(path)
+
+    def read(self, path: str) -> bytes:
+        """A file's content."""
+        if not self.exists(path):
+            raise _absent(path)
+        try:
+            return self._storage.read_bytes(path)
+        except (Py4JJavaError, PySparkException) as error:
+            cause = error.java_exception.getMessage() if isinstance(error, Py4JJavaError) else error
+            raise InputError(
+                f"Cannot read {path}: {cause}. If it is damaged, copy it again."
+            ) from None
+
+    def read_parts(self, folder: str) -> bytes:
+        names = [name for name in self._storage.list_names(folder) if name.startswith(_PART)]
+        if not names:
+            raise _absent(f"{folder}/{_PART}00000")
+        return b"".join(self.read(f"{folder}/{name}") for name in names)
+
+    def write(self, path: str, lines: dict[str, str]) -> None:
+        """A folder for each line. An old copy stays until the new one is whole."""
+        with self._storage.replacing(path) as unfinished:
+            for name, line in lines.items():
+                self._storage.write_bytes(f"{unfinished}/{name}/{_PART}00000", f"{line}\n".encode())
+
+
+class ConnectFiles:
+    """Through the server's readers and writers, which are all that a client has."""
+
+    def __init__(self, spark: SparkSession) -> None:
+        self._spark = spark
+
+    def exists(self, path: str) -> bool:
+        try:
+            self._files(path, recursiveFileLookup=True).select("path").first()
+        except AnalysisException as error:
+            if "PATH_NOT_FOUND" not in str(error):
+                raise
+            return False
+        return True
+
+    def read(self, path: str) -> bytes:
+        if not self.exists(path):
+            raise _absent(path)
+        files = self._files(path).select("path", "content").collect()
+        return b"".join(bytes(content) for _, content in sorted(files))
+
+    read_parts = read
+
+    def write(self, path: str, lines: dict[str, str]) -> None:
+        """A client cannot rename, so like Spark's own writers this removes an old copy first."""
+        self._spark.createDataFrame([], "value string").write.mode("overwrite").text(path)
+        for name, line in lines.items():
+            text = self._spark.createDataFrame([(line,)], "value string").coalesce(1)
+            text.write.option("compression", "none").text(f"{path}/{name}")
+
+    def _files(self, path: str, **options: Any) -> Any:
+        return self._spark.read.load(path, "binaryFile", **options)
