@@ -33,7 +33,9 @@ def _accepted(declared):
 
 
 def _getter(declared):
-    name, optional = declared.name, " | None" if declared.default is None else ""
+    # MLlib's HasWeightCol, which OneVsRest looks for, fixes that getter's type.
+    name = declared.name
+    optional = " | None" if declared.default is None and name != "weightCol" else ""
     returns = declared.kind.stored + ("" if declared.kind.stored == "Any" else optional)
     return (
         f"    def get{name[0].upper()}{name[1:]}(self) -> {returns}:\n"

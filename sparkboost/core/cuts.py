@@ -12,7 +12,8 @@ from sparkboost.core.features import (
     ragged_range,
     starts_of,
 )
-from sparkboost.core.jit import inline, kernel
+from sparkboost.core.intrinsics import choose
+from sparkboost.core.jit import inline, kernel, lean_kernel
 from sparkboost.core.sketch import Summaries, prune
 
 _ROWS_AT_ONCE = 256
@@ -125,27 +126,34 @@ def _bin_entries(
     return bins
 
 
-@kernel
+@lean_kernel
 def _bin_dense(
     values: np.ndarray, sources: np.ndarray, starts: np.ndarray, lows: np.ndarray, bins: np.ndarray
 ) -> None:
-    """`bin_of` for many rows in step, so that the searches overlap and nothing branches."""
-    column_values = np.empty(_ROWS_AT_ONCE, np.float32)
-    found = np.empty(_ROWS_AT_ONCE, np.uint32)
+    """`bin_of` for four rows in step, so that the searches overlap and nothing branches."""
+    last = len(values) - 1
     for first in range(0, len(values), _ROWS_AT_ONCE):
-        count = min(_ROWS_AT_ONCE, len(values) - first)
-        some_values, some_bins = values[first : first + count], bins[first : first + count]
         for column in range(len(sources)):
-            own = lows[starts[column] : starts[column + 1]]
-            for row in range(count):
-                column_values[row], found[row] = some_values[row, np.uint32(sources[column])], 0
-            size = len(own)
-            while size > 1:
-                half = np.uint32(size >> 1)
-                for row in range(count):
-                    probe = np.uint32(found[row] + half)
-                    found[row] += half * np.uint32(own[probe] <= column_values[row])
-                size -= size >> 1
-            for row in range(count):
-                is_missing = column_values[row] != column_values[row]
-                some_bins[row, column] = len(own) - 1 if is_missing else np.int64(found[row])
+            own, source = lows[starts[column] : starts[column + 1]], np.uint64(sources[column])
+            for row in range(first, min(first + _ROWS_AT_ONCE, len(values)), 4):
+                r0, r1 = np.uint64(row), np.uint64(min(row + 1, last))
+                r2, r3 = np.uint64(min(row + 2, last)), np.uint64(min(row + 3, last))
+                v0, v1 = values[r0, source], values[r1, source]
+                v2, v3 = values[r2, source], values[r3, source]
+                b0 = b1 = b2 = b3 = 0
+                size = len(own)
+                while size > 1:
+                    half = size >> 1
+                    b0, b1 = _advance(own, b0, half, v0), _advance(own, b1, half, v1)
+                    b2, b3 = _advance(own, b2, half, v2), _advance(own, b3, half, v3)
+                    size -= half
+                missing = len(own) - 1
+                bins[r0, column] = b0 if v0 == v0 else missing
+                bins[r1, column] = b1 if v1 == v1 else missing
+                bins[r2, column] = b2 if v2 == v2 else missing
+                bins[r3, column] = b3 if v3 == v3 else missing
+
+
+@inline
+def _advance(lows: np.ndarray, at: int, step: int, value: float) -> int:
+    return choose(lows[np.uint64(at + step)] <= value, at + step, at)

@@ -7,7 +7,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from sparkboost.core.jit import kernel
+from sparkboost.core.jit import inline, lean_kernel
 
 _SUM_BITS = 62
 _STEP_BITS = 6  # the scale moves in coarse steps, so last round's is nearly always right
@@ -46,29 +46,56 @@ def _bits_for(total: float) -> int:
     return min(_SUM_BITS - steps * _STEP_BITS, _MAX_EXPONENT)
 
 
-@kernel
-def quantise(values: np.ndarray, unit: float, lane: int, gradients: np.ndarray, start: int) -> None:
-    """Round `values` [rows, outputs] into `gradients[output, start + row, lane]`."""
-    factor = 1 / unit
-    for output in range(values.shape[1]):
-        for row in range(len(values)):
-            # Only a scale that is about to be rejected reaches the limit.
-            scaled = min(max(values[row, output] * factor, -_LIMIT), _LIMIT)
-            gradients[output, start + row, lane] = np.int64(np.rint(scaled))
+@lean_kernel
+def quantise(
+    grad: np.ndarray,
+    hess: np.ndarray,
+    grad_unit: float,
+    hess_unit: float,
+    start: int,
+    gradients: np.ndarray,
+    totals: np.ndarray,
+) -> None:
+    """Round [outputs, rows] of each into `gradients[:, start:]`, and add them to `totals`."""
+    for output in range(len(grad)):
+        own, grad_total, hess_total = gradients[output, start:], 0, 0
+        for row in range(grad.shape[1]):
+            whole_grad = _rounded(grad[output, row] * (1 / grad_unit))
+            whole_hess = _rounded(hess[output, row] * (1 / hess_unit))
+            own[row, 0], own[row, 1] = whole_grad, whole_hess
+            grad_total += whole_grad
+            hess_total += whole_hess
+        totals[output, 0] += grad_total
+        totals[output, 1] += hess_total
+
+
+@inline
+def _rounded(scaled: float) -> np.int64:
+    """Only a scale that is about to be rejected reaches the limit."""
+    return np.int64(np.rint(min(max(scaled, -_LIMIT), _LIMIT)))
 
 
 def exact_sums(values: np.ndarray, keys: np.ndarray) -> Counter[int]:
-    """The sum of finite floats for each non-negative key, as integers that `as_fraction` reads."""
+    """The sum of finite floats for each small key, as integers that `as_fraction` reads."""
     mantissas, exponents = np.frexp(values)
-    whole = (mantissas * 2.0**53).astype(np.int64)
-    cells, cell_of = np.unique(keys * 4096 + (exponents + 1074), return_inverse=True)
-    # Thirds of a mantissa add up exactly in float64.
-    thirds = [whole >> 36, (whole >> 18) & 0x3FFFF, whole & 0x3FFFF]
-    high, middle, low = (np.bincount(cell_of, third).astype(np.int64).tolist() for third in thirds)
+    least = int(exponents.min())
+    table = np.zeros((keys.max() + 1, exponents.max() - least + 1, 2), np.int64)
+    _add_mantissas(mantissas, exponents - least, keys, table)
     sums: Counter[int] = Counter()
-    for i, cell in enumerate(cells.tolist()):
-        sums[cell // 4096] += ((high[i] << 36) + (middle[i] << 18) + low[i]) << (cell % 4096)
+    for key, exponent in np.argwhere(table.any(axis=2)).tolist():
+        high, low = table[key, exponent].tolist()
+        sums[key] += ((high << 26) + low) << (least + exponent + 1074)
     return sums
+
+
+@lean_kernel
+def _add_mantissas(
+    mantissas: np.ndarray, exponents: np.ndarray, keys: np.ndarray, table: np.ndarray
+) -> None:
+    for i in range(len(keys)):
+        whole = np.int64(mantissas[i] * 2.0**53)
+        table[keys[i], exponents[i], 0] += whole >> 26
+        table[keys[i], exponents[i], 1] += whole & (2**26 - 1)
 
 
 def as_fraction(exact_sum: int) -> Fraction:

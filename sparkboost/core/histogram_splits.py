@@ -125,8 +125,9 @@ def _search_categories(
             for i in range(size):
                 at = start + codes[order[i]]
                 ordered[i, 0], ordered[i, 1] = sums[at, 0], sums[at, 1]
-            reach = min(size, MAX_NAMED_CATEGORIES)
-            choice = best_position(ordered, np.int64(0), size, reach, reach, node, penalty, 0)
+            # A literal 0 would compile the search a second time.
+            first, reach = len(ordered) - size, min(size, MAX_NAMED_CATEGORIES)
+            choice = best_position(ordered, first, size, reach, reach, node, penalty, 0)
             if not improves(best[slot], choice.gain, feature):
                 continue
             gain, position, name_tail, left_grad, left_hess = choice
@@ -137,5 +138,10 @@ def _search_categories(
                 left_grad, left_hess = node["grad"] - left_grad, node["hess"] - left_hess
             for i in range(MAX_NAMED_CATEGORIES):
                 named[slot, i] = codes[order[first + i]] if first + i < last else -1
-            keep(best[slot], Choice(gain, position, True, left_grad, left_hess), feature, 0.0)
+            keep(
+                best[slot],
+                Choice(gain, position, True, left_grad, left_hess),
+                feature,
+                np.float32(0),
+            )
             best[slot]["categorical"] = True

@@ -1,4 +1,4 @@
-"""Two machine operations that numba does not offer. Both do their plain job with the JIT off."""
+"""Machine operations that numba does not offer. Each does its plain job with the JIT off."""
 
 from typing import Any
 
@@ -43,6 +43,21 @@ def _add_pair(typing_context: Any, array: Any, index: Any, first: Any, second: A
     return types.void(array, types.int64, types.int64, types.int64), generate
 
 
+@intrinsic
+def _choose(typing_context: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        chosen = builder.select(*arguments)
+        chosen.set_metadata("unpredictable", builder.module.add_metadata([]))
+        return chosen
+
+    return types.int64(types.boolean, types.int64, types.int64), generate
+
+
+def _plain_choose(condition: bool, if_true: int, if_false: int) -> int:
+    """A conditional move, which the compiler may not turn into a branch."""
+    return if_true if condition else if_false
+
+
 def _plain_prefetch(array: np.ndarray, index: int) -> None:
     """Start loading the item at a flat index of a C-ordered array."""
 
@@ -52,5 +67,7 @@ def _plain_add_pair(array: np.ndarray, index: int, first: int, second: int) -> N
     array.reshape(-1)[index : index + 2] += (first, second)
 
 
-prefetch: Any = _plain_prefetch if numba.config.DISABLE_JIT else _prefetch
-add_pair: Any = _plain_add_pair if numba.config.DISABLE_JIT else _add_pair
+_IS_PLAIN = numba.config.DISABLE_JIT
+prefetch: Any = _plain_prefetch if _IS_PLAIN else _prefetch
+add_pair: Any = _plain_add_pair if _IS_PLAIN else _add_pair
+choose: Any = _plain_choose if _IS_PLAIN else _choose

@@ -35,19 +35,21 @@ class LabelSummary:
     # The distinct rows with the lowest hashes.
     sample: np.ndarray = field(default_factory=lambda: np.zeros(0, _SAMPLED))
 
-    @staticmethod
-    def of(rows: Rows, by_class: bool) -> "LabelSummary":
+    def next_block(self, rows: Rows, by_class: bool) -> "LabelSummary":
+        """The summary of a block that will be added to this one."""
         weights = np.ones(len(rows)) if rows.weights is None else rows.weights
         keys = [np.full(len(rows), _WEIGHT), np.full(len(rows), _WEIGHTED_LABEL)]
         values = [weights, weights * rows.labels]
         if by_class:
             keys.append(_FIRST_CLASS + rows.labels.astype(np.int64))
             values.append(weights)
-        sample = np.zeros(len(rows), _SAMPLED)
-        sample["hash"], sample["label"], sample["weight"] = rows.hashes, rows.labels, weights
-        sample["count"] = 1
-        sums = exact_sums(np.concatenate(values), np.concatenate(keys))
-        return LabelSummary(sums, _lowest(sample[weights > 0]))
+        may_enter = weights > 0
+        if len(self.sample) == _SAMPLE_SIZE:
+            may_enter &= rows.hashes <= self.sample["hash"][-1]
+        sample = np.ones(may_enter.sum(), _SAMPLED)
+        for name, own in (("hash", rows.hashes), ("label", rows.labels), ("weight", weights)):
+            sample[name] = own[may_enter]
+        return LabelSummary(exact_sums(np.concatenate(values), np.concatenate(keys)), sample)
 
     def __add__(self, other: "LabelSummary") -> "LabelSummary":
         sums = self.sums.copy()

@@ -30,10 +30,9 @@ class Rows:
         groups: np.ndarray | None = None,
         held_out: bool = False,
     ) -> "Rows":
-        labels, weights, offsets = (
-            None if values is None else np.asarray(values, np.float64) + 0.0
-            for values in (labels, weights, offsets)
-        )
+        labels = _plain(labels)
+        weights = None if weights is None else _plain(weights)
+        offsets = None if offsets is None else _plain(offsets)
         hashes = row_hashes(features, absent, labels, weights, offsets, groups)
         return Rows(features, labels, hashes, weights, offsets, groups, held_out)
 
@@ -65,3 +64,8 @@ class Rows:
     def _arrays(self) -> dict[str, np.ndarray]:
         values = {field.name: getattr(self, field.name) for field in fields(self)}
         return {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
+
+
+def _plain(values: np.ndarray) -> np.ndarray:
+    """A float64 copy without -0.0, which would hash differently from 0.0."""
+    return np.asarray(values, np.float64) + 0.0

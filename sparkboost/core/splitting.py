@@ -143,7 +143,7 @@ def best_position(
 
 
 @inline
-def threshold_at(lows: np.ndarray, start: int, stop: int, position: int) -> float:
+def threshold_at(lows: np.ndarray, start: int, stop: int, position: int) -> np.float32:
     """The threshold that sends the bins before `position` left."""
     if position == start:
         return -ABOVE_ALL
@@ -157,7 +157,7 @@ def improves(best: np.void, gain: float, feature: int) -> bool:
 
 
 @inline
-def keep(best: np.void, choice: Choice, feature: int, threshold: float) -> None:
+def keep(best: np.void, choice: Choice, feature: int, threshold: np.float32) -> None:
     best["gain"], best["feature"], best["threshold"] = choice.gain, feature, threshold
     best["default_left"] = choice.default_left
     best["left_grad"], best["left_hess"] = choice.left_grad, choice.left_hess

@@ -68,7 +68,7 @@ class Surveyor:
             self._survey += Survey(0, len(rows), rows.nbytes, rows.checksum, largest)
             return
         heaviest = 1.0 if rows.weights is None else float(rows.weights.max())
-        labels = LabelSummary.of(rows, self._by_class)
+        labels = self._survey.labels.next_block(rows, self._by_class)
         self._survey += Survey(len(rows), 0, rows.nbytes, rows.checksum, largest, heaviest, labels)
         features = rows.features
         if self._counts.shape[1] != features.width:

@@ -63,7 +63,7 @@ class CommonParams(DeclaredParams):
     def getLabelCol(self) -> str:
         return self._value("labelCol")
 
-    def getWeightCol(self) -> str | None:
+    def getWeightCol(self) -> str:
         return self._value("weightCol")
 
     def getValidationIndicatorCol(self) -> str | None:

@@ -5,7 +5,7 @@ from typing import Any
 
 from pyspark.sql import Column, DataFrame
 
-from sparkboost.cluster.blocks import BlockTable, fold
+from sparkboost.cluster.blocks import BlockTable, merge_all
 from sparkboost.cluster.fitting import described_jobs
 from sparkboost.cluster.resources import Resources
 from sparkboost.core.errors import InputError
@@ -39,5 +39,6 @@ def measure(
             raise InputError("The DataFrame to evaluate has no rows. Check its source and filters.")
         shards = Resources.of(context).shards_for(report.survey.nbytes, 1)
         shares = table.shares(shards) if has_groups else table.partitions()
-        totals = fold(shares, partial(tally_blocks, metrics, link, has_groups), add_each)
-    return {metric.name: metric.value(tally) for metric, tally in zip(metrics, totals, strict=True)}
+        tally = partial(tally_blocks, metrics, link, has_groups)
+        totals = merge_all(shares.mapPartitions(tally), add_each)
+    return {metric.name: metric.value(total) for metric, total in zip(metrics, totals, strict=True)}

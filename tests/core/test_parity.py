@@ -38,7 +38,7 @@ def assert_parity(x, y, probe=None, **settings):
     probe, offsets = x if probe is None else probe, settings.get("offsets")
     expected = xgboost_margins(theirs, probe, offsets, settings.get("missing", np.nan))
     assert_close_at_scale(margins_of(ours, probe, offsets), expected)
-    assert max(len(tree.nodes) for tree in ours.trees) > 3
+    assert max(len(tree.nodes) for tree in ours.trees) > min(settings["max_depth"], 3)
 
 
 @pytest.mark.parametrize("task", TASKS)
@@ -109,13 +109,15 @@ def test_structural_parameters_match(settings):
     assert_parity(*make_table(levels=40, missing_share=0.1), **settings)
 
 
-@pytest.mark.parametrize("categories", [3, 12, 150])
-def test_splits_on_sets_of_categories_match(categories):
+# XGBoost counts the categories that a node lacks towards its limit on a set's size, and we do
+# not. So past that limit only roots, which lack none, can agree.
+@pytest.mark.parametrize(("categories", "depth"), [(3, 3), (12, 3), (60, 3), (150, 1)])
+def test_splits_on_sets_of_categories_match(categories, depth):
     rng = np.random.default_rng(3)
     x, y = make_table(rows=8000, levels=40)
     x[:, 5] = rng.integers(categories, size=len(x))
     y += rng.normal(size=categories)[x[:, 5].astype(int)]
-    assert_parity(x, y, nominal={5: categories}, max_depth=3, max_iter=5)
+    assert_parity(x, y, nominal={5: categories}, max_depth=depth, max_iter=5)
 
 
 @pytest.mark.parametrize(

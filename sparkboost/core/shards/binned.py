@@ -94,7 +94,7 @@ def _divide_sparse(
     codes = np.empty(len(row_starts) - 1, np.uint16)
     for test, column in enumerate(columns):
         first, last = cuts.starts[column], cuts.starts[column + 1]
-        absent_bin = np.uint32(bin_of(cuts.lows, first, last, cuts.absent))
+        absent_bin = bin_of(cuts.lows, first, last, cuts.absent)
         for kind in (SAMPLED, LEFT_OUT):
             span = partition.spans[parents[test], kind]
             for row in partition.order[span[0] : span[1]]:

@@ -160,7 +160,7 @@ def _search(
 
 
 @inline
-def _midpoint(below: float, above: float) -> float:
+def _midpoint(below: np.float32, above: np.float32) -> np.float32:
     middle = np.float32((np.float64(below) + np.float64(above)) / 2)
     return middle if middle > below else above
 

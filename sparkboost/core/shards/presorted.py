@@ -95,7 +95,7 @@ def _sides(
     for column in used_columns:
         for entry in range(columns.starts[column], columns.starts[column + 1]):
             row = columns.rows[entry]
-            own = test_of_row[row]
+            own = int(test_of_row[row])
             if own >= 0 and column_of_test[own] == column:
                 sides[row] = goes_left(nodes, category_starts, bits, own, columns.values[entry])
     return sides

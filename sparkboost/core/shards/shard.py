@@ -79,7 +79,8 @@ class Shard(ABC):
         self.hashes = training.hashes if config.subsampling_rate < 1 else training.hashes[:0].copy()
         self.margins = training.offsets
         self.gradients = np.zeros((config.num_outputs, count, 2), np.int64)
-        self.magnitudes = np.zeros(2)
+        self.gradient_sums = np.zeros((config.num_outputs, 2), np.int64)
+        self.magnitudes = np.zeros(2)  # Σ|g| and Σh, before rounding
         refits = config.objective.leaf_quantile is not None
         self.residual_keys = np.zeros(count if refits else 0, np.uint32)
         nodes = recipe.trees_at_once * recipe.nodes_per_tree
@@ -90,7 +91,7 @@ class Shard(ABC):
         """Move the rows of the split nodes to their children."""
 
     def compute_gradients(self, scale: Scale) -> None:
-        self.magnitudes[:] = 0
+        self.magnitudes[:] = self.gradient_sums[:] = 0
         training = Scored(self.margins, self.labels, self.weights, self.groups)
         for start, part in _in_parts(training):
             with np.errstate(all="ignore"):  # the driver reports gradients that are not finite
@@ -101,8 +102,9 @@ class Shard(ABC):
                 if len(self.residual_keys):
                     residuals = (part.labels - part.margins[:, 0]).astype(np.float32)
                     self.residual_keys[start : start + len(residuals)] = to_keys(residuals)
-            quantise(grad, scale.grad_unit, 0, self.gradients, start)
-            quantise(hess, scale.hess_unit, 1, self.gradients, start)
+            by_output = (np.ascontiguousarray(grad.T), np.ascontiguousarray(hess.T))
+            units = (scale.grad_unit, scale.hess_unit)
+            quantise(*by_output, *units, start, self.gradients, self.gradient_sums)
 
     def plant(self, keys: list[int]) -> None:
         """Start one tree for each key, which decides its sample of rows."""
@@ -130,6 +132,8 @@ def root_totals(outputs: np.ndarray, shard: Shard) -> list[np.ndarray] | None:
     """Σ|g| and Σh as floats, and the integer sums of each new tree's root."""
     if not shard.counts_rows:
         return None
+    if shard.config.subsampling_rate == 1:
+        return [shard.magnitudes.copy(), shard.gradient_sums[outputs]]
     return [shard.magnitudes.copy(), shard.totals(np.arange(len(outputs), dtype=np.int32), outputs)]
 
 

@@ -1,0 +1,61 @@
+# Only Python 3.10+ and Java 17+ are assumed. Each target installs what it needs into .venv.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+SPARK35 := $(VENV)-spark35
+export PATH := $(abspath $(BIN)):$(PATH)
+
+.PHONY: demo test test-bounds test-install test-spark35 test-yarn lint generate bench soak java
+
+demo: java $(VENV)/.demo
+	$(BIN)/python examples/flights.py
+
+test: java $(VENV)/.test
+	$(BIN)/python -m pytest $(ARGS)
+
+# The kernels again, with every array index checked. They compile into a cache of their own.
+test-bounds: $(VENV)/.test
+	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=$(abspath build/checked-kernels) \
+	  $(BIN)/python -m pytest tests/core/test_training.py $(ARGS)
+
+test-install: java $(VENV)/.test
+	$(BIN)/python -m pytest tests/cli -m install $(ARGS)
+
+test-spark35: java $(SPARK35)/.test
+	PATH="$(abspath $(SPARK35)/bin):$$PATH" $(SPARK35)/bin/python -m pytest tests/ml $(ARGS)
+
+test-yarn: java $(VENV)/.test
+	$(BIN)/python -m pytest tests/yarn -m yarn $(ARGS)
+
+lint: $(VENV)/.lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/python tools/generate_params.py --check
+
+generate: $(VENV)/.lint
+	$(BIN)/python tools/generate_params.py
+
+bench: java $(VENV)/.test $(VENV)/.bench
+	$(BIN)/python -m benchmarks $(ARGS)
+
+soak: java $(VENV)/.test
+	$(BIN)/python -m benchmarks.soak $(ARGS)
+
+java:
+	@"$${JAVA_HOME:+$$JAVA_HOME/bin/}java" -version >/dev/null 2>&1 || { \
+	  echo "Spark needs Java 17 or later, and none was found. Install a JDK, and put java" \
+	    "on PATH or set JAVA_HOME." >&2; exit 1; }
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(SPARK35)/.test: setup.py
+	$(PYTHON) -m venv $(SPARK35)
+	$(SPARK35)/bin/pip install --quiet --no-compile -e ".[test]" "pyspark>=3.5,<3.6" setuptools
+	touch $@
+
+$(VENV)/.%: setup.py | $(BIN)/python
+	$(BIN)/pip install --quiet --no-compile -e ".[$*]"
+	touch $@
