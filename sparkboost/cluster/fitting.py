@@ -10,6 +10,7 @@ from functools import partial
 from pyspark import SparkContext
 
 from sparkboost.cluster.blocks import BlockTable
+from sparkboost.cluster.cancelling import cancelled_on_error
 from sparkboost.cluster.checkpoints import Checkpoints
 from sparkboost.cluster.resources import Resources
 from sparkboost.cluster.shards import SparkDataset
@@ -96,9 +97,10 @@ class Fitting:
         room = max(self.resources.result_bytes // 5 // 2**20, 1)
         config = replace(self.config, max_memory_in_mb=min(self.config.max_memory_in_mb, room))
         # `approx` depends on which rows share a shard, so both executions must deal them alike.
-        with SparkDataset(
-            self.table, self.resources, shards, config.tree_method == "approx"
-        ) as dataset:
+        always_deal = config.tree_method == "approx"
+        dataset = SparkDataset(self.table, self.resources, shards, always_deal)
+        # An interrupted step must give up its slots before the clean-up asks for them.
+        with dataset, cancelled_on_error(self.table.context):
             train(dataset, self.table.report.survey, config, state, self.stopwatch, after_round)
 
     def _single(self, shards: int, slots: int) -> SingleFit:
@@ -157,10 +159,14 @@ def describe_jobs(context: SparkContext, text: str) -> None:
 
 @contextmanager
 def described_jobs(context: SparkContext, text: str) -> Iterator[None]:
-    """Name the jobs in the Spark UI, and give the caller's name back afterwards."""
+    """Name the jobs in the Spark UI, and give the caller's name back afterwards.
+
+    An error or an interrupt cancels them.
+    """
     before = context.getLocalProperty(_DESCRIPTION)
     describe_jobs(context, text)
     try:
-        yield
+        with cancelled_on_error(context):
+            yield
     finally:
         context.setLocalProperty(_DESCRIPTION, before)  # type: ignore[arg-type]

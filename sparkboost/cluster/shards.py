@@ -9,19 +9,18 @@ blocks and the broadcast trees, in a job that also takes the step; so a step alw
 import logging
 import math
 import pickle
-import threading
 import time
 import uuid
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial, reduce
 from typing import Any
 
-from pyspark import RDD, SparkContext, cloudpickle
+from pyspark import RDD, cloudpickle
 
 from sparkboost.cluster.blocks import BlockTable, fold
+from sparkboost.cluster.cancelling import own_job_group
 from sparkboost.cluster.placement import Placement, live_executors, tokens_at
 from sparkboost.cluster.resources import Resources, is_enabled
 from sparkboost.core.backend import Answer, Backend, Query, Update
@@ -37,7 +36,6 @@ from sparkboost.worker.tasks import Outcome, Step
 logger = logging.getLogger("sparkboost")
 
 PLAIN_SCRATCH_SETTING = "spark.sparkboost.allowUnencryptedScratch"
-_JOB_GROUP = "spark.jobGroup.id"
 _CATCH_UP_BYTES = 2**15  # of older updates that a step carries, for shards that fell behind
 _DIRECT_BYTES = 64 * 2**20  # more than this is merged on the executors before the driver sees it
 _CLEAN_UP_SECONDS = 30  # a finished fit waits no longer for slots in which to remove its files
@@ -205,25 +203,11 @@ class SparkBackend(Backend):
         """Visit every executor: moves and speculative builds leave copies in other places."""
         _ended_fits.append(self._fit)
         try:
-            with _own_job_group(self._context, f"sparkboost-clean-up-{self._fit}"):
+            with own_job_group(self._context, _CLEAN_UP_SECONDS):
                 tokens = tokens_at(self._context, live_executors(self._context) or [None])
                 tokens.foreachPartition(partial(tasks.release, list(_ended_fits)))
         except Exception:  # must not hide the error that ended the fit
             logger.debug("Scratch files are left for a later fit or for Spark.", exc_info=True)
-
-
-@contextmanager
-def _own_job_group(context: SparkContext, group: str) -> Iterator[None]:
-    """For jobs that must run though the caller's group is cancelled, but not wait for long."""
-    callers = context.getLocalProperty(_JOB_GROUP)
-    context.setLocalProperty(_JOB_GROUP, group)
-    deadline = threading.Timer(_CLEAN_UP_SECONDS, context.cancelJobGroup, [group])
-    deadline.start()
-    try:
-        yield
-    finally:
-        deadline.cancel()
-        context.setLocalProperty(_JOB_GROUP, callers)  # type: ignore[arg-type]
 
 
 def _checked(outcome: Outcome | None) -> Outcome:
