@@ -20,8 +20,14 @@ _MANY_VALUES = 1000
 def review_text_features(frame: DataFrame, names: Sequence[str]) -> None:
     if not names:
         return
-    distinct = _cells(frame, names).distinct()
-    counts: dict[int, int] = dict(distinct.groupBy("position").count().collect())
+    distinct = _cells(frame, names).distinct().persist()
+    try:
+        counts: dict[int, int] = dict(distinct.groupBy("position").count().collect())
+        few = [position for position, count in counts.items() if count <= _MANY_VALUES]
+        words = distinct.where(F.col("position").isin(few)).groupBy("position")
+        vocabularies = words.agg(F.collect_list("value")).collect()
+    finally:
+        distinct.unpersist()
     for position, count in sorted(counts.items()):
         if count > _MANY_VALUES:
             log.warning(
@@ -31,9 +37,7 @@ def review_text_features(frame: DataFrame, names: Sequence[str]) -> None:
                 f"{count:,}",
                 shlex.quote(names[position]),
             )
-    few = [position for position, count in counts.items() if count <= _MANY_VALUES]
-    words = distinct.where(F.col("position").isin(few)).groupBy("position")
-    for position, values in sorted(words.agg(F.collect_list("value")).collect()):
+    for position, values in sorted(vocabularies):
         if pair := look_alikes(values):
             log.warning(
                 "Column %r has both %s and %s, which count as different categories",

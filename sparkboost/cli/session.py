@@ -43,7 +43,7 @@ def spark_session(args: argparse.Namespace, command: str) -> Iterator[SparkSessi
         return
     if is_submitted() and settings:
         raise InputError("Give --master and --conf to spark-submit, before the job's name.")
-    spark = _start(settings, f"sparkboost {command}", args.verbose)
+    spark = start_session(settings, f"sparkboost {command}", args.verbose)
     try:
         yield spark
     finally:
@@ -60,7 +60,8 @@ def _asked_settings(args: argparse.Namespace) -> dict[str, str]:
     return settings
 
 
-def _start(settings: dict[str, str], name: str, verbose: bool) -> SparkSession:
+def start_session(settings: dict[str, str], name: str, verbose: bool = False) -> SparkSession:
+    """A quiet session: local, unless `settings` or spark-submit name another master."""
     if not is_submitted():
         _launch_jvm(settings, name, verbose)
     SparkContext._ensure_initialized()
@@ -78,7 +79,7 @@ def _start(settings: dict[str, str], name: str, verbose: bool) -> SparkSession:
 
 def _launch_jvm(settings: dict[str, str], name: str, verbose: bool) -> None:
     require_java()
-    defaults = {"spark.app.name": name}
+    defaults = {"spark.app.name": name, **_SETTINGS}  # the launcher would turn on progress bars
     if "PYSPARK_SUBMIT_ARGS" not in os.environ:
         defaults |= {"spark.master": "local[*]", "spark.driver.memory": driver_memory()}
     settings = defaults | settings
