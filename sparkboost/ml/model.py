@@ -192,9 +192,9 @@ class SparkBoostModel(CommonParams, Model, MLWritable, MLReadable[Any]):
         chosen = make_metrics(
             choices, model.link, model.objective_parameters, self.hasParam("groupCol")
         )
-        margins = scoring.score(self, model, dataset, ("margin",))["margin"]
-        margins = F.array(margins) if model.num_outputs == 1 else margins
-        return measure(dataset, margins, values, chosen, model.link, label_range)
+        rows, scores = scoring.score(self, model, dataset, ("margin",))
+        margins = F.array(scores["margin"]) if model.num_outputs == 1 else scores["margin"]
+        return measure(rows, margins, values, chosen, model.link, label_range)
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
         self._checked_values()

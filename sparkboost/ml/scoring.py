@@ -49,8 +49,8 @@ def check_outputs(stage: DeclaredParams, df: DataFrame) -> None:
 
 def score(
     stage: DeclaredParams, model: Ensemble, df: DataFrame, outputs: tuple[str, ...]
-) -> Column:
-    """A struct of the `Scorer` outputs of those names."""
+) -> tuple[DataFrame, Column]:
+    """The rows of `df`, and a struct of the `Scorer` outputs of those names to select from them."""
     features = _feature_input(stage, model, df)
     inputs, offset_name = [features.struct(model.schema.width)], stage._value("baseMarginCol")
     if offset_name:
@@ -61,7 +61,7 @@ def score(
             "row's offset. Call setBaseMarginCol."
         )
     scorer = Scorer(model, features.has_vectors, outputs, stage._value("thresholds"), offset_name)
-    return _udf(scorer, len(inputs))(*inputs)
+    return _row_based(df, features), _udf(scorer, len(inputs))(*inputs)
 
 
 def transform(
@@ -79,7 +79,8 @@ def transform(
     if not names:
         return df
     scores = "_".join(["sparkboost", stage.uid])
-    scored = df.withColumn(scores, score(stage, model, df, tuple(sources[p] for p in names)))
+    rows, struct = score(stage, model, df, tuple(sources[parameter] for parameter in names))
+    scored = rows.withColumn(scores, struct)
     outputs = []
     for parameter, name in names.items():
         column = F.col(scores)[sources[parameter]]
@@ -91,6 +92,17 @@ def transform(
             column = array_to_vector(column)
         outputs.append(column.alias(name))
     return scored.select("*", *outputs).drop(scores)
+
+
+def _row_based(df: DataFrame, features: FeatureInput) -> DataFrame:
+    """Spark 4.3 fails when an Arrow UDF reads straight from a columnar scan that has a vector.
+
+    A filter between the two avoids that path. This one keeps every row, since neither boolean
+    hashes to 0, and the optimiser can neither remove it nor lose any pruning to it.
+    """
+    if '"type":"udt"' not in df.schema.json():
+        return df
+    return df.where(F.hash(columns.column_of(features.fields[0]).isNull()) != 0)
 
 
 def _sparse_shap(model: Ensemble, values: Column) -> Column:
@@ -125,6 +137,6 @@ def _udf(scorer: Scorer, inputs: int) -> Any:
     def on_pandas(batches: Iterator[tuple[pd.DataFrame, ...]]) -> Iterator[pd.DataFrame]:
         return scorer.score_pandas(batches if inputs > 1 else zip(batches))
 
-    if hasattr(F, "arrow_udf"):
-        return F.arrow_udf(on_arrow, scorer.result_type)
-    return F.pandas_udf(on_pandas, scorer.result_type)
+    has_arrow = hasattr(F, "arrow_udf")
+    make: Any = F.arrow_udf if has_arrow else F.pandas_udf  # their stubs lack this form
+    return make(on_arrow if has_arrow else on_pandas, scorer.result_type)

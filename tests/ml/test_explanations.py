@@ -18,7 +18,8 @@ from sparkboost import (
     SparkBoostRegressor,
 )
 from sparkboost.core.importance import KINDS
-from tests.handmade import assert_close, random_ensemble, random_rows
+from sparkboost.core.schema import FeatureSchema
+from tests.handmade import assert_close, random_ensemble, random_rows, regression, stump
 from tests.people import FEATURES, column, people
 
 TABLE = people().astype({"job": "category"})
@@ -164,3 +165,26 @@ def test_rows_with_many_outputs_are_scored_a_few_at_a_time(spark):
     scored = model.transform(frame.coalesce(1)).where("id % 100 = 99")
     expected = booster.contributions(values[99::100]).reshape(7, -1)
     np.testing.assert_allclose(column(scored, "shap"), expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("source", ["features", "array", "plain"])
+def test_parquet_files_that_hold_vectors_are_scored(spark, tmp_path, source):
+    rows = [(0, Vectors.dense(0), [0.0], 0.0, 1.0), (1, Vectors.dense(1), [1.0], None, 2.0)]
+    frame = spark.createDataFrame(rows, ["id", "features", "array", "plain", "label"])
+    frame.write.parquet(str(tmp_path / "rows"))
+    frame = spark.read.parquet(str(tmp_path / "rows"))
+    booster = Booster(regression(FeatureSchema(1), stump(0, default_left=False)))
+    model = SparkBoostRegressionModel(booster)
+    model = model.setFeaturesCols([source]) if source == "plain" else model.setFeaturesCol(source)
+    scored = model.transform(frame).collect()
+    assert sorted((row.features[0], row.prediction) for row in scored) == [(0, 1), (1, 2)]
+    assert model.evaluate(frame)["rmse"] == 0
+
+
+def test_wide_arrays_from_parquet_get_sparse_contributions(spark, tmp_path):
+    pd.DataFrame({"features": [np.ones(2000)]}).to_parquet(tmp_path / "rows.parquet")
+    model = SparkBoostRegressionModel(Booster(regression(FeatureSchema(2000), stump(7))))
+    frame = spark.read.parquet(str(tmp_path / "rows.parquet"))
+    (shap,) = model.setContribCol("shap").transform(frame).select("shap").first()
+    assert (shap.size, shap.indices.tolist()) == (2001, [7, 2000])
+    assert shap.values == pytest.approx([0.75, 1.25])

@@ -1,0 +1,71 @@
+"""Every ```python example in the README and the docs runs, page by page in one namespace.
+
+The examples may use `spark` and the DataFrames `train` and `test`.
+"""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+EXAMPLE = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
+LINK = re.compile(r"\]\(([^):#]+)(?:#[^)]*)?\)")
+
+
+def examples(page):
+    """Padded with empty lines, so that a traceback gives the line in the page."""
+    text = page.read_text(encoding="utf-8")
+    return [
+        "\n" * text.count("\n", 0, found.start(1)) + found[1] for found in EXAMPLE.finditer(text)
+    ]
+
+
+@pytest.fixture(scope="module")
+def people(spark):
+    from pyspark.ml.feature import VectorAssembler
+
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame(
+        {
+            "age": random.integers(18, 70, 600),
+            "hours": random.normal(40, 10, 600).round(1),
+            "occupation": random.choice(["clerk", "cook", "engineer", "nurse"], 600),
+        }
+    )
+    odds = (frame.age - 45) / 10 + (frame.hours - 40) / 10 + 2 * (frame.occupation == "engineer")
+    frame["label"] = (odds > random.logistic(size=600)).astype(int)
+    assembler = VectorAssembler(inputCols=["age", "hours"], outputCol="features")
+    return {
+        "train": assembler.transform(spark.createDataFrame(frame[:450])),
+        "test": assembler.transform(spark.createDataFrame(frame[450:])),
+    }
+
+
+@pytest.fixture
+def jvm_in_tmp_path(spark, tmp_path):
+    """Spark resolves relative paths in the JVM, which does not follow Python's `chdir`."""
+    hadoop = spark._jvm.org.apache.hadoop.fs
+    files = hadoop.FileSystem.get(spark._jsc.hadoopConfiguration())
+    before = files.getWorkingDirectory()
+    files.setWorkingDirectory(hadoop.Path(str(tmp_path)))
+    yield
+    files.setWorkingDirectory(before)
+
+
+@pytest.mark.usefixtures("jvm_in_tmp_path")
+@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
+def test_the_examples_run(page, spark, people, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    namespace = {"__name__": "__main__", "spark": spark, **people}
+    for example in examples(page):
+        exec(compile(example, str(page), "exec"), namespace)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_files(page):
+    prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
+    assert [link for link in LINK.findall(prose) if not (page.parent / link).exists()] == []
