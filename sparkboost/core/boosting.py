@@ -7,12 +7,13 @@ from operator import methodcaller
 import numpy as np
 
 from sparkboost.core.backend import Backend, Query
+from sparkboost.core.config import MAX_MODEL_NODES
 from sparkboost.core.errors import InputError
 from sparkboost.core.finders import SplitFinder
 from sparkboost.core.fixed_point import Scale
 from sparkboost.core.grower import Grower
 from sparkboost.core.progress import FitState
-from sparkboost.core.shards.shard import Recipe, add_each, tallies
+from sparkboost.core.shards.shard import Recipe, add_each, rounded_away, tallies
 from sparkboost.core.tree import Tree
 
 
@@ -22,7 +23,7 @@ class Boosting:
     ) -> None:
         self._backend, self._finder, self._recipe = backend, finder, recipe
         self._config, self._has_validation_rows = recipe.config, has_validation_rows
-        self._scale = Scale()
+        self._scale, self._nodes = Scale(), 0
 
     def run(self, state: FitState, rounds: int, after_round: Callable[[FitState], None]) -> None:
         """Add rounds to `state` until it has that many, or stops early.
@@ -30,9 +31,12 @@ class Boosting:
         A round's scores are computed in the pass that opens the next, so they cost no pass.
         """
         first = state.start.num_rounds
+        self._nodes = sum(len(tree.nodes) for tree in state.ensemble().trees)
         grower = self._open_round(first + state.rounds)
+        self._backend.attach(Query(rounded_away), partial(_note_precision, state))
         while state.rounds < rounds and not state.is_finished(self._config):
             trees = self._grow_round(grower, first + state.rounds)
+            self._check_size(trees, state)
             self._backend.end_round(trees)
             scores = self._request_scores()
             if state.rounds + 1 < rounds:
@@ -64,6 +68,18 @@ class Boosting:
             trees += self._plant(round_, len(trees)).finish(self._has_validation_rows)
         return trees
 
+    def _check_size(self, trees: list[Tree], state: FitState) -> None:
+        nodes = sum(len(tree.nodes) for tree in trees)
+        self._nodes += nodes
+        may_stop_early = self._config.early_stopping_rounds is not None
+        rounds_left = 0 if may_stop_early else self._config.max_iter - state.rounds - 1
+        # Trees shrink as a fit goes on, so only a tenth of the projected growth counts.
+        if self._nodes + nodes * rounds_left // 10 > MAX_MODEL_NODES:
+            raise InputError(
+                f"Round {state.rounds + 1} of {self._config.max_iter} grew {nodes:,} nodes, and a "
+                f"model may have {MAX_MODEL_NODES:,}. Lower maxIter, maxDepth or maxLeaves."
+            )
+
     def _request_scores(self) -> dict[str, float]:
         """The result fills up when the shards next answer."""
         scores: dict[str, float] = {}
@@ -76,3 +92,7 @@ class Boosting:
             query = Query(partial(tallies, prefix == "validation"), add_each)
             self._backend.attach(query, partial(receive, prefix))
         return scores
+
+
+def _note_precision(state: FitState, counts: np.ndarray) -> None:
+    state.is_imprecise |= bool(2 * counts[0] > counts[1])

@@ -8,6 +8,7 @@ from sparkboost.core.metrics import Metric
 from sparkboost.core.objectives import Objective
 
 MAX_LEAVES = 2**20
+MAX_MODEL_NODES = 10_000_000  # saved, that is half a gigabyte, which the driver's JVM must hold
 MAX_CLASSES = 10_000
 MAX_FEATURES = 2**25
 

@@ -34,6 +34,10 @@ class Objective:
         """
         raise NotImplementedError(f"{type(self).__name__} must define gradients(margins, labels).")
 
+    @property
+    def is_built_in(self) -> bool:
+        return type(self).gradients.__module__ == __name__ and self.name != Objective.name
+
     def parameters(self) -> dict[str, float]:
         """The loss's own parameters, under XGBoost's names."""
         return {}
@@ -65,7 +69,7 @@ class Objective:
         """Gradients shaped [rows, outputs], for rows that hold whole queries."""
         given = margins if self.link == "softmax" else margins[:, 0]
         grad, hess = self.gradients(given, labels)
-        if self.name == "custom":
+        if not self.is_built_in:
             grad, hess = self._checked(grad, hess, given.shape)
         grad, hess = grad.reshape(margins.shape), hess.reshape(margins.shape)
         if weights is None:

@@ -34,6 +34,7 @@ class FitState:
     trees: list[Tree] = field(default_factory=list)  # grown in this fit
     history: list[dict[str, float]] = field(default_factory=list)  # the scores of each round
     best: int | None = None  # the position in `history` of the best validation score
+    is_imprecise: bool = False  # a few huge gradients left most others with almost no bits
 
     @property
     def rounds(self) -> int:

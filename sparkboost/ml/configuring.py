@@ -113,7 +113,7 @@ def make_metrics(
 
 def default_metric(objective: Objective) -> str:
     by_link = {"softmax": "mlogloss", "logit": "logloss"}
-    is_plain = objective.name == "custom" and objective.default_metric == "rmse"
+    is_plain = not objective.is_built_in and objective.default_metric == "rmse"
     return by_link.get(objective.link, "rmse") if is_plain else objective.default_metric
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -39,6 +40,8 @@ from sparkboost.ml.persistence import StageReader, StageWriter
 from sparkboost.ml.scoring import check_outputs
 from sparkboost.ml.summary import TrainingSummary
 from sparkboost.worker.reading import Reading, Report
+
+logger = logging.getLogger("sparkboost")
 
 Fitted = TypeVar("Fitted", bound=SparkBoostModel)
 Self = TypeVar("Self", bound="SparkBoostEstimator[Any]")
@@ -136,6 +139,11 @@ class SparkBoostEstimator(
                 plan = (values["execution"], values["numShards"], checkpoints, self._listener)
                 state = Fitting(table, resources, config, *plan, stopwatch).run(FitState(start))
 
+        if state.is_imprecise:
+            logger.warning(
+                "A few labels or weights are so much larger than the rest that most rows count for "
+                "almost nothing in the 64-bit gradient sums. Transform or cap the extreme values."
+            )
         model = self._model_class(Booster(state.best_ensemble()))
         model._summary = TrainingSummary.of(state, stopwatch.seconds)
         return self._copyValues(model._resetUid(self.uid))

@@ -144,7 +144,8 @@ def _vocabularies(
     counts = df.select(F.inline(F.array(*cells))).dropna().groupBy("feature", "word").count()
     rank = F.row_number().over(Window.partitionBy("feature").orderBy(F.desc("count"), "word"))
     ranked = counts.select("feature", rank.alias("rank"), "word").where(F.col("rank") <= limit)
-    words: dict[int, dict[str, None]] = {index: {} for index in fields}
-    for feature, _, word in sorted(ranked.collect()):
-        words[feature][bytes(word).decode(errors="replace")] = None
-    return {index: tuple(found) for index, found in words.items()}
+    words: dict[int, set[str]] = {index: set() for index in fields}
+    for feature, word in ranked.drop("rank").collect():
+        words[feature].add(bytes(word).decode(errors="replace"))
+    # Sorted, as pandas numbers its categories, which an exported model relies on.
+    return {index: tuple(sorted(found)) for index, found in words.items()}

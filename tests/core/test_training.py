@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from sparkboost.core import objectives, ranking, training
+from sparkboost.core import boosting, objectives, ranking, training
 from sparkboost.core.errors import InputError
 from sparkboost.core.metrics import metric_named
 from sparkboost.core.predictor import leaf_indices
@@ -378,3 +378,12 @@ def test_the_base_score_is_the_best_constant():
     assert start(classes, objectives.Softmax(), 3) == pytest.approx(shares)
     quantile = np.quantile(signal, 0.8, weights=weights, method="inverted_cdf")
     assert start(signal, objectives.QuantileError(0.8)) == pytest.approx([quantile])
+
+
+def test_a_model_on_course_to_pass_its_size_limit_is_refused_at_once(monkeypatch):
+    monkeypatch.setattr(boosting, "MAX_MODEL_NODES", 100)
+    x, y = make_table()
+    assert len(fit(x, y, max_depth=2, max_iter=14).trees) == 14
+    for rounds, refused in ((15, 15), (1000, 1)):
+        with pytest.raises(InputError, match=f"Round {refused} of {rounds} grew 7 nodes"):
+            fit(x, y, max_depth=2, max_iter=rounds)

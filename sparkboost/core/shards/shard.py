@@ -137,6 +137,21 @@ def root_totals(outputs: np.ndarray, shard: Shard) -> list[np.ndarray] | None:
     return [shard.magnitudes.copy(), shard.totals(np.arange(len(outputs), dtype=np.int32), outputs)]
 
 
+def rounded_away(shard: Shard) -> np.ndarray | None:
+    """The number of gradients that keep under 8 bits, and of all, among those that are not 0."""
+    if not shard.counts_rows:
+        return None
+    counts = np.zeros(2, np.int64)
+    for start, part in _in_parts(Scored(shard.margins, shard.labels, shard.weights, shard.groups)):
+        with np.errstate(all="ignore"):
+            grad, _ = shard.config.objective.weighted_gradients(
+                part.margins, part.labels, part.weights, part.groups
+            )
+        whole = shard.gradients[:, start : start + len(grad), 0].T[grad != 0]
+        counts += ((np.abs(whole) < 2**8).sum(), len(whole))
+    return counts
+
+
 def tallies(held_out: bool, shard: Shard) -> list[np.ndarray] | None:
     """The tally of each metric over the training or the validation rows."""
     metrics, link = shard.config.metrics, shard.config.objective.link

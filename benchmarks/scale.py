@@ -1,0 +1,53 @@
+"""What grows with a cluster, and with the depth and width of trees. These print their own tables."""
+
+import time
+from unittest.mock import patch
+
+import numpy as np
+
+from benchmarks import workloads
+from benchmarks.harness import python_memory, session
+from benchmarks.on_spark import ours
+from sparkboost.cluster.shards import SparkBackend
+
+
+def shards(runs):
+    """100 features and few rows, so that the time is that of the jobs and the histograms."""
+    spark = session()
+    train = workloads.reference_frame(spark, 100_000, width=100)
+    print(
+        "| Shards | Jobs a tree | MiB a tree, all shards | Largest level | Seconds a tree | Driver's Python |"
+    )
+    print("|---" * 6 + "|")
+    for count in (8, 64, 256):
+        sizes, marks = [], []
+
+        def answers(backend, queries, sizes=sizes, real=SparkBackend._answers):
+            sizes.append(sum(query.nbytes for query in queries) / 2**20)
+            return real(backend, queries)
+
+        def mark(_, sizes=sizes, marks=marks):
+            marks.append((len(sizes), time.perf_counter(), time.process_time()))
+
+        estimator = ours(rounds=3, execution="distributed", numShards=count)
+        with patch.object(SparkBackend, "_answers", answers):
+            estimator.setProgressListener(mark).fit(train)
+        jobs, seconds, cpu = np.subtract(marks[1], marks[0])
+        sent = count * np.array(sizes[marks[0][0] : marks[1][0]])
+        print(
+            f"| {count} | {jobs:.0f} | {sent.sum():,.0f} | {sent.max():,.0f} | {seconds:.1f} | {cpu:.2f} s |"
+        )
+    return []
+
+
+def deep(runs):
+    spark = session(result_limit="256m")
+    train = workloads.reference_frame(spark, 100_000, width=1000)
+    with python_memory() as peaks:
+        model = ours(rounds=1, maxDepth=12, execution="distributed").fit(train)
+    print(
+        f"Depth 12 on 100,000 x 1,000 under a maxResultSize of 256 MiB: "
+        f"{len(model.booster.ensemble.trees[0].nodes):,} nodes in {model.summary.seconds['grow']:.0f} s, "
+        f"with {peaks['driver']:,.0f} MiB in the driver's Python"
+    )
+    return []
