@@ -47,7 +47,9 @@ def clean_labels(
         renamed = F.when(values == _typed(old, kind), _typed(new, kind)).otherwise(renamed)
     frame = frame.withColumn(label, renamed)
 
-    is_missing = column(label).isNull() | (F.isnan(column(label)) if kind == "number" else False)
+    is_missing = column(label).isNull()
+    if kind == "number":
+        is_missing |= F.isnan(column(label))
     rows, missing = frame.agg(F.count("*"), F.count(F.when(is_missing, 1))).collect()[0]
     if rows == 0:
         raise InputError(f"{path} has no rows of data. Give an input with rows in it.")
@@ -101,7 +103,8 @@ def encode_labels(frame: DataFrame, manifest: Manifest) -> DataFrame:
     classes = _class_array(manifest)
     if manifest.label_kind == "number":
         classes = classes.cast("array<double>")
-    indices = (F.array_position(classes, values) - 1).cast("double")
+    # Spark 3.5's F.array_position takes no column as the value.
+    indices = (F.call_function("array_position", classes, values) - 1).cast("double")
     # The count holds even if the split leaves the last class without a training row.
     nominal = {"ml_attr": {"type": "nominal", "num_vals": len(manifest.classes)}}
     return frame.withColumn(manifest.label, indices.alias(manifest.label, metadata=nominal))

@@ -121,6 +121,11 @@ def test_rows_beyond_the_sample_are_checked_too(read, write):
         read(write("stray.csv", start + "oops,\n"))
 
 
+def test_a_late_time_of_day_makes_a_date_column_timestamps(read, write):
+    rows = read(write("t.csv", "at,y\n" + "2020-01-01,1\n" * 6000 + "2020-01-01 12:00,0\n"))
+    assert (rows[-1]["at"] - rows[0]["at"]).total_seconds() == 12 * 3600
+
+
 def test_the_flags_that_an_error_offers_make_the_file_read(read, write):
     path = write("t.csv", "size,y\n1,0\n2,1\nunknown,1\n")
     assert [row["size"] for row in read(path, missing_values=("unknown",))] == [1, 2, None]
