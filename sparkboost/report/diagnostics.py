@@ -79,7 +79,7 @@ def plot_confusion(labels: np.ndarray, predicted: np.ndarray, names: Sequence[st
     axes.set_yticks(range(len(shown)), shown, color=style.INK)
     axes.invert_yaxis()
     axes.grid(visible=False)
-    style.name_axes(axes, "predicted", "true")
+    style.name_axes(axes, "predicted", "actual")
     return figure
 
 

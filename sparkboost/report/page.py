@@ -3,7 +3,7 @@
 import base64
 import io
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from html import escape
 from typing import Any
 
@@ -93,19 +93,19 @@ def _heading(booster: Booster, title: str, facts: Mapping[str, Any]) -> str:
 
 
 def _tiles(metrics: Mapping[str, Any]) -> str:
-    tiles = "".join(
-        f"<div><dt>{_text(name)}</dt><dd>{_text(number(value))}</dd></div>"
-        for name, value in _flattened(metrics)
-    )
-    return f'<dl class="tiles" aria-label="Metrics">{tiles}</dl>' if tiles else ""
-
-
-def _flattened(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for name, value in values.items():
-        if isinstance(value, Mapping):
-            yield from _flattened(value, f"{prefix}{name} ")
-        elif value is not None:
-            yield f"{prefix}{name}", value
+    """A tile for each metric, which leads with its value on the validation rows."""
+    by_metric: dict[str, list[tuple[str, Any]]] = {}
+    for side, values in sorted(metrics.items(), key=lambda item: item[0] != "validation"):
+        if not isinstance(values, Mapping):
+            side, values = "", {side: values}
+        for name, value in values.items():
+            by_metric.setdefault(name, []).append((side, value))
+    tiles = []
+    for name, ((side, value), *others) in by_metric.items():
+        rest = "".join(f"<small>{_text(other)} {_text(number(at))}</small>" for other, at in others)
+        heading = _text(f"{side} {name}".strip())
+        tiles.append(f"<div><dt>{heading}</dt><dd>{_text(number(value))}{rest}</dd></div>")
+    return f'<dl class="tiles" aria-label="Metrics">{"".join(tiles)}</dl>' if tiles else ""
 
 
 def _importance(booster: Booster) -> str:

@@ -65,11 +65,10 @@ def plot_history(history: pd.DataFrame, best_iteration: int | None = None) -> Fi
                 label=style.literal(part),
             )
         if best_iteration is not None:
-            label = f"best round, {best_iteration}"
-            axes.axvline(best_iteration, color=style.MUTED, linestyle=":", label=label)
+            axes.axvline(best_iteration, color=style.MUTED, linestyle=":", label="best round")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         axes.legend(frameon=False, fontsize=style.FONT_SIZE, labelcolor=style.INK)
-        style.name_axes(axes, "round", metric)
+        style.name_axes(axes, "round, from 0", metric)
     return figure
 
 

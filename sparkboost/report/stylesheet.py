@@ -16,9 +16,10 @@ dd, td { font-variant-numeric: tabular-nums; overflow-wrap: anywhere; }
 header p { color: var(--accent); font-size: 13px; font-weight: 600; }
 header dl { display: flex; flex-wrap: wrap; gap: 8px 32px; margin-top: 14px; }
 section, .tiles div { background: white; border: 1px solid var(--line); border-radius: 10px; }
-.tiles { display: grid; grid-template-columns: repeat(auto-fit, minmax(150px, 1fr)); gap: 16px; }
+.tiles { display: grid; grid-template-columns: repeat(auto-fit, minmax(190px, 1fr)); gap: 16px; }
 .tiles div { padding: 12px 18px; }
 .tiles dd { font-size: 26px; font-weight: 600; }
+.tiles small { display: block; color: var(--muted); font-size: 13px; font-weight: normal; }
 .row { display: flex; flex-wrap: wrap; gap: 16px; }
 section { flex: 1 1 320px; min-width: 0; padding: 16px 18px; break-inside: avoid; }
 img { display: block; width: 100%; margin: 8px auto 0; }

@@ -50,7 +50,7 @@ def test_a_binary_report_has_every_section_and_names_stay_text():
         history=HISTORY,
         seconds={"<script>": 1.25, "grow": 61.0},
         parameters={"featuresCols": list(NAMES[:2])},
-        metrics={"validation": {"auc": 0.912345, "rows": 12345}},
+        metrics={"train": {"auc": 0.95}, "validation": {"auc": 0.912345}, "rows": 12345},
         labels=np.arange(200) % 2,
         class_names=["<b>", "$1-$9"],
         title="</title><script>",
@@ -68,7 +68,8 @@ def test_a_binary_report_has_every_section_and_names_stay_text():
     for figure in ("Importance", "SHAP summary"):
         assert {*NAMES[:4], "?[2J"} <= set(page.figures[figure])
     assert {"<b>", "$1-$9"} <= set(page.figures["Confusion matrix"])
-    assert {"validation auc", "0.9123", "12,345", "61.0 s", r"<script>, $\x$"} <= set(page.texts)
+    assert page.texts[page.texts.index("validation auc") :][1:3] == ["0.9123", "train 0.95"]
+    assert {"12,345", "61.0 s", r"<script>, $\x$"} <= set(page.texts)
 
 
 @pytest.mark.parametrize(
