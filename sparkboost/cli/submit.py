@@ -35,6 +35,7 @@ _OPTION_SETTINGS = {
     "--master": "spark.master",
     "--deploy-mode": "spark.submit.deployMode",
     "--name": "spark.app.name",
+    "--num-executors": "spark.executor.instances",
     "--executor-cores": "spark.executor.cores",
     "--executor-memory": "spark.executor.memory",
     "--driver-memory": "spark.driver.memory",

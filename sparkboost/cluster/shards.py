@@ -186,10 +186,10 @@ class SparkBackend(Backend):
         at_once = max(self._dataset.resources.result_bytes // 4 // nbytes, 1)
         outcome = None
         try:
-            # The first build stays beside its blocks; later ones go where there is room.
-            placed, parts = (
-                self._placement.spread(built, shards) if self._checksums else (built, shards)
-            )
+            # A first build stays beside its blocks, unless every shard reads them all.
+            placed, parts = built, shards
+            if self._checksums or self._recipe.by_column:
+                placed, parts = self._placement.spread(built, shards)
             for first in range(0, len(parts), at_once):
                 outcomes = self._context.runJob(placed, list, parts[first : first + at_once])
                 outcome = reduce(combine, outcomes, outcome)
