@@ -24,7 +24,7 @@ ROWS = [
     {"size": -3, "city": "Oslo", "sold": 0},
 ]
 GERMAN = CLEAN.replace(",", ";").replace(".", ",").replace("1200", "1.200")
-MESSY = "Sales,,\n\n" + CLEAN.replace("\n,", "\n  \n,,\nNA,").replace(",", ", ") + CLEAN[:15]
+MESSY = "Sales report,,\n\n" + CLEAN.replace("\n,", "\n  \n,,\nNA,").replace(",", ", ") + CLEAN[:15]
 FILES = {
     "excel.csv": ("sep=;\n" + GERMAN).replace("\n", "\r\n").encode("latin-1"),
     "mark.CSV": CLEAN.replace("size,", '"size",').replace("\n", ",\r").encode("utf-8-sig"),
