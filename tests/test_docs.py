@@ -4,7 +4,9 @@ The examples may use `spark` and the DataFrames `train` and `test`.
 """
 
 import re
+import sys
 from pathlib import Path
+from types import ModuleType
 
 import numpy as np
 import pandas as pd
@@ -60,9 +62,13 @@ def jvm_in_tmp_path(spark, tmp_path):
 @pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
 def test_the_examples_run(page, spark, people, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    namespace = {"__name__": "__main__", "spark": spark, **people}
+    monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
+    monkeypatch.setenv("MLFLOW_DFS_TMP", str(tmp_path / "staging"))
+    script = ModuleType("__main__")  # a real one, so that the examples' classes can be imported
+    monkeypatch.setitem(sys.modules, "__main__", script)
+    vars(script).update(spark=spark, **people)
     for example in examples(page):
-        exec(compile(example, str(page), "exec"), namespace)
+        exec(compile(example, str(page), "exec"), vars(script))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -1,6 +1,10 @@
+import os
+
 import pytest
 
 from tests.people import FEATURES, people
+
+os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"  # before any test imports it
 
 
 @pytest.fixture(scope="session")
