@@ -21,7 +21,10 @@ def cluster(tmp_path_factory):
     folder = tmp_path_factory.mktemp("cluster")
     with running_cluster(folder) as running:
         yield running
-    for bulky in [folder / "hdfs", *folder.glob("target/**/*localDir*")]:  # the logs stay
+    for bulky in [
+        folder / "hdfs",
+        *folder.glob("target/test/data/yarn/*/*-localDir-*"),
+    ]:  # the logs stay
         shutil.rmtree(bulky, ignore_errors=True)
 
 
@@ -29,7 +32,7 @@ def cluster(tmp_path_factory):
 def environment(cluster, tmp_path_factory):
     """On HDFS and readable by all, so that each node unpacks it once for all applications."""
     archive = tmp_path_factory.mktemp("packed") / "environment.tar"
-    command = [sys.executable, "-m", "sparkboost", "pack", "--output", archive]
+    command = [sys.executable, "-m", "sparkboost.cli", "pack", "--output", archive]
     subprocess.run([*command, "--minimal"], check=True)
     cluster.dfs("-moveFromLocal", archive, "/environment.tar")
     return "hdfs:///environment.tar"

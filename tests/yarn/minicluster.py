@@ -14,8 +14,11 @@ from xml.etree import ElementTree
 import psutil
 from pyspark.find_spark_home import _find_spark_home
 
+from tests.failures.processes import kill_tree
+
 HERE = Path(__file__).resolve().parent
 SPARK_JARS = Path(_find_spark_home()) / "jars"
+_LOG_FOLDERS = "target/test/data/yarn/*/*-logDir-*"
 OPENED_PACKAGES = ["java.lang", "java.net", "java.util"]  # Hadoop reflects into these
 SETTINGS = {
     "dfs.replication": "1",
@@ -75,10 +78,14 @@ class MiniCluster:
                     found.append(process)
         return found
 
-    def logs(self, application: str, name: str) -> dict[str, str]:
-        """The `stdout` or `stderr` of each of an application's containers."""
-        paths = sorted(self.folder.glob(f"**/*logDir*/{application}/*/{name}"))
-        return {path.parent.name: path.read_text(errors="replace") for path in paths}
+    def applications(self) -> list[str]:
+        """The ids of those that have started a container, oldest first."""
+        return sorted({path.name for path in self.folder.glob(f"{_LOG_FOLDERS}/application_*")})
+
+    def logs(self, application: str) -> list[Path]:
+        """Each container's standard output, which is where a Python driver's log goes."""
+        paths = self.folder.glob(f"{_LOG_FOLDERS}/{application}/*/stdout")
+        return sorted(paths, key=lambda path: path.parent.name)
 
 
 def listening_addresses(root: psutil.Process) -> set[str]:
@@ -148,18 +155,9 @@ def running_cluster(folder: Path) -> Iterator[MiniCluster]:
             time.sleep(0.2)
         yield cluster
     finally:
-        _stop(process)
-
-
-def _stop(process: subprocess.Popen[bytes]) -> None:
-    """An orderly stop, which the JVM makes if we die and its input closes, takes half a minute."""
-    with process:
-        if process.poll() is None:
-            daemons = psutil.Process(process.pid)
-            daemons.suspend()  # so that it starts no more containers
-            for member in [*daemons.children(recursive=True), daemons]:
-                with suppress(psutil.NoSuchProcess):
-                    member.kill()
+        # An orderly stop, which the JVM makes if we die and its input closes, is slow.
+        with process:
+            kill_tree(cluster.daemons)
 
 
 def _node_environment(folder: Path) -> dict[str, str]:
