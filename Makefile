@@ -3,9 +3,12 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 SPARK35 := $(VENV)-spark35
+SPARK_FACING := tests/ml tests/failures/test_shards.py tests/cli/test_reading.py \
+  tests/cli/test_commands.py
 export PATH := $(abspath $(BIN)):$(PATH)
 
-.PHONY: demo test test-bounds test-install test-spark35 test-yarn lint generate bench soak java
+.PHONY: demo test test-bounds test-install test-spark35 test-yarn lint generate bench \
+  bench-spark35 soak java
 
 demo: java $(VENV)/.demo
 	$(BIN)/python examples/flights.py
@@ -22,7 +25,7 @@ test-install: java $(VENV)/.test
 	$(BIN)/python -m pytest tests/cli -m install $(ARGS)
 
 test-spark35: java $(SPARK35)/.test
-	PATH="$(abspath $(SPARK35)/bin):$$PATH" $(SPARK35)/bin/python -m pytest tests/ml $(ARGS)
+	PATH="$(abspath $(SPARK35)/bin):$$PATH" $(SPARK35)/bin/python -m pytest $(SPARK_FACING) $(ARGS)
 
 test-yarn: java $(VENV)/.test
 	$(BIN)/python -m pytest tests/yarn -m yarn $(ARGS)
@@ -39,6 +42,10 @@ generate: $(VENV)/.lint
 
 bench: java $(VENV)/.test $(VENV)/.bench
 	$(BIN)/python -m benchmarks $(ARGS)
+	$(if $(ARGS),,$(BIN)/python -m benchmarks.serving)
+
+bench-spark35: java $(SPARK35)/.test
+	$(SPARK35)/bin/python -m benchmarks stock $(ARGS)
 
 soak: java $(VENV)/.test
 	$(BIN)/python -m benchmarks.soak $(ARGS)

@@ -1,10 +1,11 @@
 """Test quality on real data, beside XGBoost, LightGBM and MLlib at their nearest parameters."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from benchmarks.harness import CORES, DATA, session
+from benchmarks.harness import CORES, DATA, ROOT, session
 from benchmarks.on_spark import vector_frame
 from tests.quality import CASES
 
@@ -58,8 +59,6 @@ def lightgbm_margins(case, train, test):
 
 def mllib_margins(spark, case, train, test):
     """MLlib has no missing values, so they become a number below all others, or a category."""
-    from dataclasses import replace
-
     from pyspark.ml.classification import GBTClassifier
     from pyspark.ml.linalg import Vectors
     from pyspark.ml.regression import GBTRegressor
@@ -87,18 +86,18 @@ def mllib_margins(spark, case, train, test):
 
 def quality(runs):
     spark = session()
-    print(
-        "| Data | Metric | Splits | sparkboost | XGBoost | Ratio | LightGBM | MLlib |\n"
-        + "|---" * 8
-        + "|"
-    )
+    spark.sparkContext.setCheckpointDir(str(ROOT / "out" / "checkpoints"))
+    print("| Data | Metric | Splits | sparkboost | XGBoost | Ratio | LightGBM | MLlib / ours |")
+    print("|---" * 8 + "|")
     for name, case in CASES.items():
         ours, theirs = (
             case.score(DATA, partial(case.margins, who)) for who in ("sparkboost", "xgboost")
         )
         lightgbm, mllib = case.score(DATA, partial(lightgbm_margins, case)), "cannot"
         if case.objective.name in _MLLIB:
-            mllib = f"{case.score(DATA, partial(mllib_margins, spark, case)):.5g}"
+            once = replace(case, splits=1)  # MLlib is too slow for more
+            peer = once.score(DATA, partial(mllib_margins, spark, case))
+            mllib = f"{peer / once.score(DATA, partial(case.margins, 'sparkboost')):.2f}"
         scores = f"{ours:.5g} | {theirs:.5g} | {ours / theirs:.3f} | {lightgbm:.5g} | {mllib}"
         print(f"| {name} | {case.metric} | {case.splits} | {scores} |", flush=True)
     for alpha in (0.1, 0.9):

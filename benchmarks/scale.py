@@ -1,4 +1,4 @@
-"""What grows with a cluster, and with the depth and width of trees. These print their own tables."""
+"""What grows with a cluster, and with the depth and width of trees. Each prints its own result."""
 
 import time
 from unittest.mock import patch
@@ -16,7 +16,7 @@ def shards(runs):
     spark = session()
     train = workloads.reference_frame(spark, 100_000, width=100)
     print(
-        "| Shards | Jobs a tree | MiB a tree, all shards | Largest level | Seconds a tree | Driver's Python |"
+        "| Shards | Jobs a tree | MiB a tree | MiB, largest level | Seconds a tree | Driver's CPU |"
     )
     print("|---" * 6 + "|")
     for count in (8, 64, 256):
@@ -34,9 +34,8 @@ def shards(runs):
             estimator.setProgressListener(mark).fit(train)
         jobs, seconds, cpu = np.subtract(marks[1], marks[0])
         sent = count * np.array(sizes[marks[0][0] : marks[1][0]])
-        print(
-            f"| {count} | {jobs:.0f} | {sent.sum():,.0f} | {sent.max():,.0f} | {seconds:.1f} | {cpu:.2f} s |"
-        )
+        traffic = f"{sent.sum():,.0f} | {sent.max():,.0f}"
+        print(f"| {count} | {jobs:.0f} | {traffic} | {seconds:.1f} | {cpu:.2f} s |")
     return []
 
 
@@ -47,7 +46,7 @@ def deep(runs):
         model = ours(rounds=1, maxDepth=12, execution="distributed").fit(train)
     print(
         f"Depth 12 on 100,000 x 1,000 under a maxResultSize of 256 MiB: "
-        f"{len(model.booster.ensemble.trees[0].nodes):,} nodes in {model.summary.seconds['grow']:.0f} s, "
-        f"with {peaks['driver']:,.0f} MiB in the driver's Python"
+        f"{len(model.booster.ensemble.trees[0].nodes):,} nodes "
+        f"in {model.summary.seconds['grow']:.0f} s, with {peaks['driver']:,.0f} MiB in the driver"
     )
     return []

@@ -69,6 +69,8 @@ def _value(name: str, text: str) -> Any:
     """JSON where it is JSON; a number such as .5; otherwise a word such as reg:gamma."""
     if text in _PYTHON_WORDS:
         return _PYTHON_WORDS[text]
+    if name == "evalMetric" and "," in text and text[0] not in "[{":
+        return [metric.strip() for metric in text.split(",")]
     try:
         return json.loads(text)
     except (ValueError, RecursionError):

@@ -25,6 +25,10 @@ def test_set_takes_json_numbers_and_bare_words():
     assert parse_assignments(words) == expected
 
 
+def test_set_takes_metrics_with_commas_between():
+    assert parse_assignments(["evalMetric=auc, logloss"]) == {"evalMetric": ["auc", "logloss"]}
+
+
 def test_set_wins_over_the_config_and_null_restores_the_default():
     assert combine({"a": 1, "b": 2, "c": 3}, {"a": 5, "b": None}) == {"a": 5, "c": 3}
 

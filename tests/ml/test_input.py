@@ -320,3 +320,12 @@ def test_weights_beyond_the_range_of_the_sums_bring_a_warning(df, caplog, heavie
         in_three_rows("weight", heaviest)(df)
     )
     assert ("Transform or cap the extreme values" in caplog.text) == warns
+
+
+def test_vectors_are_read_straight_from_parquet(spark, tmp_path):
+    sparse_frame(spark, X, Y, every=2).write.parquet(str(tmp_path / "rows"))
+    table = spark.read.parquet(str(tmp_path / "rows"))
+    model = SparkBoostRegressor(maxIter=2, execution="distributed").fit(table)
+    expected = margins_of(fit(X, Y, max_iter=2), X)[:, 0]
+    np.testing.assert_array_equal(predictions(model, table), expected)
+    assert model.evaluate(table)["mae"] == pytest.approx(np.abs(expected - Y).mean())
