@@ -24,7 +24,7 @@ def formula(rows: int, features: int, outputs: int) -> dict[str, float]:
     return {
         "cached blocks": rows * (4 * features + 16) / MIB,
         "scratch file": shard,
-        "Python at its peak": 450 + 2 * shard,
+        "Python at its peak": 550 + 2 * shard,
     }
 
 
