@@ -66,7 +66,9 @@ def mllib_margins(spark, case, train, test):
     fill = np.array([train.nominal.get(i, -1e9) for i in range(train.x.shape[1])])
     train_x, test_x = (np.where(np.isnan(x), fill, x) for x in (train.x, test.x))
     nominal = [{"idx": index, "num_vals": count + 1} for index, count in train.nominal.items()]
-    metadata = {"ml_attr": {"attrs": {"nominal": nominal}, "num_attrs": len(fill)}}
+    metadata = {
+        "ml_attr": {"attrs": {"nominal": nominal} if nominal else {}, "num_attrs": len(fill)}
+    }
     cached = vector_frame(spark, replace(train, x=train_x))
     loss, settings = _MLLIB[case.objective.name], case.parameters
     model = (GBTClassifier if loss == "logistic" else GBTRegressor)(

@@ -26,6 +26,7 @@ logger = logging.getLogger("sparkboost")
 # default memory overhead of a YARN container; a local driver has the machine.
 SINGLE_TASK_BYTES = 48 * 2**20
 SINGLE_DRIVER_BYTES = 512 * 2**20
+_TASK_PASS_MIB = 4  # the histograms of a fit in one task count against that overhead too
 _MOST_COLUMN_SHARDS = 32  # each of them reads all blocks
 _DESCRIPTION = "spark.job.description"
 
@@ -68,7 +69,8 @@ class Fitting:
         survey, limit = self.table.report.survey, SINGLE_TASK_BYTES
         rows = survey.training_rows + survey.held_out_rows
         more_outputs = 28 * rows * (self.config.num_outputs - 1)  # margins, gradients, row order
-        return survey.nbytes + more_outputs <= (
+        copies = 1 if self.config.tree_method == "hist" else 3  # sorting columns takes room
+        return copies * survey.nbytes + more_outputs <= (
             SINGLE_DRIVER_BYTES if self.resources.is_local else limit
         )
 
@@ -114,6 +116,8 @@ class Fitting:
     ) -> FitState:
         """One task for the whole fit, or one for each stretch between checkpoints."""
         single, blocks = self._single(shards, 1), self.table.blocks().coalesce(1)
+        budget = min(self.config.max_memory_in_mb, _TASK_PASS_MIB)
+        single = replace(single, config=replace(self.config, max_memory_in_mb=budget))
         stretch = self.config.max_iter if self.checkpoints is None else self.checkpoints.interval
         while not state.is_finished(self.config):
             rounds = (state.rounds // stretch + 1) * stretch

@@ -88,8 +88,9 @@ class Boosting:
             for metric, tally in zip(self._config.metrics, totals, strict=True):
                 scores[f"{prefix}-{metric.name}"] = metric.value(tally)
 
+        nbytes = sum(metric.tally_bytes for metric in self._config.metrics)
         for prefix in ("train", "validation")[: 1 + self._has_validation_rows]:
-            query = Query(partial(tallies, prefix == "validation"), add_each)
+            query = Query(partial(tallies, prefix == "validation"), add_each, nbytes)
             self._backend.attach(query, partial(receive, prefix))
         return scores
 

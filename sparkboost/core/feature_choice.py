@@ -11,14 +11,15 @@ _BY_TREE, _BY_LEVEL, _BY_NODE = 1, 2, 3
 class FeatureChoice:
     """For the trees that grow together, each with its own key."""
 
-    def __init__(self, config: Config, width: int, tree_keys: list[int]) -> None:
-        self._config, self._width, self._keys = config, width, tree_keys
+    def __init__(self, config: Config, in_use: np.ndarray, tree_keys: list[int]) -> None:
+        self._config, self._keys = config, tree_keys
+        self._width = int(in_use[-1]) + 1 if len(in_use) else 0
         self._per_node = config.colsample_by_node < 1 or bool(config.interactions)
         rates = (config.colsample_by_tree, config.colsample_by_level)
         self._is_free = not self._per_node and min(rates) == 1
         self._paths: dict[int, frozenset[int]] = {}  # node -> the features that its ancestors test
         self._of_tree = [
-            _sample(np.arange(width), config.colsample_by_tree, key, _BY_TREE)
+            _sample(in_use, config.colsample_by_tree, key, _BY_TREE)
             for key in ([] if self._is_free else tree_keys)
         ]
 

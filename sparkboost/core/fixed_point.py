@@ -58,7 +58,7 @@ def quantise(
 ) -> None:
     """Round [outputs, rows] of each into `gradients[:, start:]`, and add them to `totals`."""
     for output in range(len(grad)):
-        own, grad_total, hess_total = gradients[output, start:], 0, 0
+        own, grad_total, hess_total = gradients[output, start:], np.int64(0), np.int64(0)
         for row in range(grad.shape[1]):
             whole_grad = _rounded(grad[output, row] * (1 / grad_unit))
             whole_hess = _rounded(hess[output, row] * (1 / hess_unit))

@@ -34,7 +34,7 @@ class Grower:
         self._penalty = config.penalty(scale)
         places = range(first_tree, min(first_tree + recipe.trees_at_once, config.trees_per_round))
         keys = [int(key_of(config.seed, round_, place)) for place in places]
-        self._choice = FeatureChoice(config, recipe.width, keys)
+        self._choice = FeatureChoice(config, recipe.features, keys)
         self._monotone = np.zeros(max(config.monotone, default=-1) + 1, np.int8)
         self._monotone[list(config.monotone)] = list(config.monotone.values())
 

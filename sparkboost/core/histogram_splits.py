@@ -36,15 +36,6 @@ def best_splits(histograms: np.ndarray, cuts: Cuts, level: Level) -> Splits:
     return Splits(best, categories)
 
 
-def join(parts: list[Splits]) -> Splits:
-    """The splits of a level that was searched in consecutive parts."""
-    categories, first = {}, 0
-    for part in parts:
-        categories.update({first + slot: codes for slot, codes in part.categories.items()})
-        first += len(part.best)
-    return Splits(np.concatenate([part.best for part in parts], dtype=SPLIT), categories)
-
-
 @inline
 def _complete(
     sums: np.ndarray, lows: np.ndarray, start: int, stop: int, absent: float, node: np.void

@@ -64,6 +64,13 @@ class LabelSummary:
     def mean(self) -> float:
         return self.sums[_WEIGHTED_LABEL] / self.sums[_WEIGHT]
 
+    @property
+    def distinct_rows(self) -> float:
+        """Of positive weight. Estimated, past the sample's size, from how low its hashes lie."""
+        if len(self.sample) < _SAMPLE_SIZE:
+            return len(self.sample)
+        return _SAMPLE_SIZE * 2**64 / int(self.sample["hash"][-1])
+
     def class_share(self, label: int) -> float:
         return self.sums[_FIRST_CLASS + label] / self.sums[_WEIGHT]
 

@@ -36,13 +36,15 @@ class Metric:
 
     name = "custom"
     higher_is_better = False
+    tally_bytes = 16
 
     def losses(self, predictions: np.ndarray, labels: np.ndarray) -> np.ndarray:
         """One number per row. Predictions are [rows], or [rows, classes] for many classes."""
         raise NotImplementedError(f"{type(self).__name__} must define losses(predictions, labels).")
 
     def tally(self, scored: Scored) -> np.ndarray:
-        losses = np.asarray(self.losses(scored.predictions, scored.labels), np.float64)
+        # Copies, since a change in place would reach the shard.
+        losses = np.asarray(self.losses(scored.predictions.copy(), scored.labels.copy()), float)
         if losses.shape != scored.labels.shape:
             raise InputError(
                 f"{type(self).__name__}.losses returned shape {losses.shape} for "
@@ -91,6 +93,7 @@ class _Auc(Metric):
     """Over all rows, from a histogram of margins. Rows in one bin count as tied."""
 
     name = "auc"
+    tally_bytes = 16 * SCORE_BINS
     higher_is_better = True
 
     def tally(self, scored: Scored) -> np.ndarray:

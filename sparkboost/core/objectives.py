@@ -68,9 +68,10 @@ class Objective:
     ) -> Gradients:
         """Gradients shaped [rows, outputs], for rows that hold whole queries."""
         given = margins if self.link == "softmax" else margins[:, 0]
-        grad, hess = self.gradients(given, labels)
-        if not self.is_built_in:
-            grad, hess = self._checked(grad, hess, given.shape)
+        if self.is_built_in:
+            grad, hess = self.gradients(given, labels)
+        else:  # copies, since a change in place would reach the shard
+            grad, hess = self._checked(*self.gradients(given.copy(), labels.copy()), given.shape)
         grad, hess = grad.reshape(margins.shape), hess.reshape(margins.shape)
         if weights is None:
             return grad, hess

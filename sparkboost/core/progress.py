@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from sparkboost.core.config import Config
 from sparkboost.core.ensemble import Ensemble
+from sparkboost.core.errors import InputError
 from sparkboost.core.tree import Tree
 
 # Float sums differ in their last bits between partitionings, which must not pick the best round.
@@ -47,9 +48,14 @@ class FitState:
             return
         metric = config.metrics[-1]
         key, sign = f"validation-{metric.name}", 1 if metric.higher_is_better else -1
-        best = math.nan if self.best is None else sign * self.history[self.best][key]
-        margin = _REAL_IMPROVEMENT * abs(best) if math.isfinite(best) else 0
-        if math.isnan(best) or sign * scores[key] > best + margin:
+        if self.best is None and not math.isfinite(scores[key]):
+            raise InputError(
+                f"The validation {metric.name} is {scores[key]}, so it cannot decide early "
+                "stopping. That happens with a label of 0 for mape, one class only for auc, or "
+                "weights that are all 0. Put another metric last in evalMetric, or change the rows."
+            )
+        best = 0.0 if self.best is None else sign * self.history[self.best][key]
+        if self.best is None or sign * scores[key] > best + _REAL_IMPROVEMENT * abs(best):
             self.best = self.rounds - 1
 
     def is_finished(self, config: Config) -> bool:

@@ -65,6 +65,17 @@ class Splits:
     sides: list[np.ndarray] | None = None  # for shards that lack the feature: a bit per row
 
 
+def join(parts: list[Splits]) -> Splits:
+    """The splits of a level that was searched in consecutive parts."""
+    categories, first = {}, 0
+    for part in parts:
+        categories.update({first + slot: codes for slot, codes in part.categories.items()})
+        first += len(part.best)
+    sides = [bits for part in parts for bits in part.sides or ()]
+    best = np.concatenate([part.best for part in parts], dtype=SPLIT)
+    return Splits(best, categories, sides or None)
+
+
 class Choice(NamedTuple):
     gain: float
     position: int  # the bins before it go left

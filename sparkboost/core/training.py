@@ -83,11 +83,11 @@ def train(
 
 
 def _recipe(dataset: Dataset, survey: Survey, config: Config, schema: FeatureSchema) -> Recipe:
-    shape = (config, schema.width, schema.absent, survey.training_rows)
+    shape = (config, schema.width, schema.absent, survey.training_rows, survey.features)
     if shards_hold_columns(config, schema, survey):
-        return ColumnRecipe(*shape, survey.features, survey.has_missing(schema.absent))
+        return ColumnRecipe(*shape, survey.has_missing(schema.absent))
     if config.tree_method == "approx":
-        return SketchedRecipe(*shape, survey.features)
+        return SketchedRecipe(*shape)
     sampler = Sampler(survey, schema, config.max_bins)
     cuts = cuts_of(dataset.fold(sampler.sample, sampler.merge), survey, schema, config.max_bins)
     cells = survey.training_rows * len(survey.features)

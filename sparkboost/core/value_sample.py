@@ -37,7 +37,9 @@ class Sampler:
     def __init__(self, survey: Survey, schema: FeatureSchema, max_bins: int) -> None:
         share = _VALUES_IN_ALL // max(len(survey.features), 1)
         wanted = min(max(share, 16 * max_bins), 128 * max(max_bins, 256))
-        self._rates = wanted / survey.entries
+        # Identical rows share one draw, and NaN and weightless rows give no value.
+        draws = (survey.entries - survey.counts[:, 1]) / survey.training_rows
+        self._rates = wanted / np.maximum(draws * survey.labels.distinct_rows, 1)
         self._features, self._width, self._absent = survey.features, schema.width, schema.absent
         self._max_bins = max_bins
         self._largest_weight = survey.largest_weight
@@ -49,6 +51,7 @@ class Sampler:
         tables = np.zeros((len(watched), 2 << self._max_bins.bit_length()), np.uint32)
         room = np.full(len(watched), self._max_bins + 1)
         keys, weights = [np.zeros(0, np.uint64)], [np.zeros(0, np.int64)]
+        pending = 0
         for block in blocks:
             if block.held_out:
                 continue
@@ -65,6 +68,10 @@ class Sampler:
             chosen = (draws[rows] < self._rates[columns]) & ~np.isnan(entries.values)
             keys.append(pair(columns[chosen], to_keys(entries.values[chosen])))
             weights.append(self._integer_weights(block, rows[chosen]))
+            pending += len(keys[-1])
+            if pending > max(_VALUES_IN_ALL, len(keys[0])):  # repeated rows must not pile up
+                keys, weights = ([values] for values in _totals(keys, weights))
+                pending = 0
         crowded = np.zeros(len(self._features), bool)
         crowded[watched[room == 0]] = True
         table, slot = np.nonzero(tables)
@@ -91,13 +98,13 @@ def cuts_of(sample: ValueSample, survey: Survey, schema: FeatureSchema, max_bins
     if schema.absent == 0:
         columns = np.flatnonzero(survey.entries < survey.training_rows)
         stored = np.bincount(high_half(sample.keys), sample.weights, count)[columns]
-        # However many zeros there are, they fill one bin; leave the others to the stored values.
-        ratios = np.minimum(survey.training_rows / survey.entries[columns] - 1, 2 / max_bins)
+        present = np.maximum(survey.entries - survey.counts[:, 1], 1)[columns]
+        ratios = (survey.training_rows - survey.entries[columns]) / present
         keys.append(pair(columns, to_keys(np.zeros(len(columns), np.float32))))
-        weights.append(np.ceil(stored * ratios).astype(np.int64))
+        weights.append(np.ceil(stored * np.minimum(ratios, 1)).astype(np.int64))
     all_keys, all_weights = _totals(keys, weights)
     starts = np.searchsorted(high_half(all_keys), np.arange(count + 1))
-    summaries = summarise(starts, from_keys(all_keys), all_weights)
+    summaries = summarise(starts, from_keys(all_keys), _capped(all_keys, all_weights, max_bins))
     cuts = cuts_from(
         summaries,
         survey.features,
@@ -107,6 +114,15 @@ def cuts_of(sample: ValueSample, survey: Survey, schema: FeatureSchema, max_bins
         schema.absent,
     )
     return select_columns(cuts, np.flatnonzero(np.diff(cuts.starts) > 1))
+
+
+def _capped(keys: np.ndarray, weights: np.ndarray, max_bins: int) -> np.ndarray:
+    """However heavy a value is, it fills one bin, and leaves the rest to the other values."""
+    columns = high_half(keys)
+    for _ in range(4):
+        limits = np.ceil(np.bincount(columns, weights) * (2 / max_bins)).astype(np.int64)
+        weights = np.minimum(weights, limits[columns])
+    return weights
 
 
 def category_counts(schema: FeatureSchema, features: np.ndarray) -> np.ndarray:

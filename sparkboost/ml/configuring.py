@@ -63,7 +63,7 @@ def check_combinations(values: Values) -> None:
             raise InputError(f"{name}={values[name]!r} {problem}. Change one of the two.")
     if values["maxDepth"] == 0 == values["maxLeaves"]:
         raise InputError("maxDepth=0 means no limit on depth, and so needs maxLeaves. Set either.")
-    if values["labelCol"] in (values["featuresCols"] or ()):
+    if values["labelCol"].lower() in map(str.lower, values["featuresCols"] or ()):
         raise InputError(
             f"featuresCols includes the label column {values['labelCol']!r}. Leave it out."
         )

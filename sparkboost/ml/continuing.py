@@ -1,7 +1,8 @@
 """A fit that continues from an initial model: what it inherits, and what must agree."""
 
-import math
 from dataclasses import replace
+
+import numpy as np
 
 from sparkboost.core.config import Config
 from sparkboost.core.ensemble import Ensemble
@@ -10,17 +11,22 @@ from sparkboost.ml.configuring import Makers, Values
 from sparkboost.ml.declarations import DECLARED
 
 
-def inherit(initial: Ensemble, values: Values, makers: Makers) -> Values:
+def inherit(initial: Ensemble, values: Values, given: set[str], makers: Makers) -> Values:
     """An objective that is left unset is the initial model's, with its parameters."""
     if values["baseScore"] is not None:
         raise InputError("baseScore cannot go with an initial model, which has its own. Unset it.")
     missing = initial.schema.missing
-    if not math.isnan(values["missing"]) and values["missing"] != missing:
+    if "missing" in given and not np.array_equal(values["missing"], missing, equal_nan=True):
         raise _disagreement("missing", values["missing"], missing)
     if values["numParallelTrees"] != initial.parallel_trees:
         raise _disagreement("numParallelTrees", values["numParallelTrees"], initial.parallel_trees)
     if initial.needs_offsets and not values["baseMarginCol"]:
         raise InputError("The initial model was trained with baseMarginCol. Set it here too.")
+    if values["baseMarginCol"] and not initial.needs_offsets:
+        raise InputError(
+            "baseMarginCol would replace the base score that the initial model's trees were "
+            "fitted to. Unset it, or train a new model."
+        )
     if values["objective"] is not None:
         return values
     if initial.objective not in makers:
@@ -31,8 +37,7 @@ def inherit(initial: Ensemble, values: Values, makers: Makers) -> Values:
     inherited = {
         name: initial.objective_parameters[declared.xgboost[0]]
         for name, declared in DECLARED.items()
-        if initial.objective_parameters.keys() & declared.xgboost[:1]
-        and values[name] == declared.default
+        if initial.objective_parameters.keys() & declared.xgboost[:1] and name not in given
     }
     return values | inherited | {"objective": initial.objective}
 

@@ -235,7 +235,7 @@ _SAMPLING = [
         "colsampleByTree",
         "colsample_by_tree",
         kinds.RATE,
-        "The share of features that a tree may use.",
+        "The share of features that a tree may use, of those that are not always zero.",
         "colsample_bytree",
     ),
     _setting(
@@ -311,7 +311,7 @@ _LEARNING = [
     Declaration(
         "quantileAlpha",
         kinds.number("a number between 0 and 1", lambda value: 0 < value < 1),
-        "The quantile of reg:quantileerror and of the metric quantile.",
+        "The quantile of reg:quantileerror.",
         0.5,
         ("quantile_alpha",),
         stages=(REGRESSOR,),

@@ -111,7 +111,8 @@ class SparkBoostEstimator(
         check_combinations(values)
         check_outputs(self, dataset)
         if self._initial is not None:
-            values = continuing.inherit(self._initial, values, self._objectives)
+            given = {param.name for param in self._paramMap}
+            values = continuing.inherit(self._initial, values, given, self._objectives)
         label_range, stopwatch = self._label_range(values), Stopwatch()
         features = FeatureInput.of(dataset, values["featuresCol"], values["featuresCols"])
         if self._initial is not None:

@@ -82,21 +82,38 @@ class FeatureInput:
                     f"The model has text features, which the vector column {field.name!r} cannot "
                     "hold. Set featuresCols to the columns that it was trained on."
                 )
+            groups = field.metadata.get("ml_attr", {}).get("attrs", {}).values()
+            _check_order({a["idx"]: a.get("name") for group in groups for a in group}, schema)
             return self
         if len(self.fields) != schema.width:
             raise InputError(
                 f"featuresCols names {len(self.fields)} columns, but the model has {schema.width} "
                 "features. Name the columns that it was trained on."
             )
-        by_name, fields = {field.name: field for field in self.fields}, self.fields
-        if schema.names is not None and by_name.keys() == set(schema.names):
-            fields = [by_name[name] for name in schema.names]
+        fields = self.fields
+        for spelling in (str, str.lower):
+            by_name = {spelling(field.name): field for field in fields}
+            wanted_names = [spelling(name) for name in schema.names or ()]
+            if len(by_name) == schema.width and by_name.keys() == set(wanted_names):
+                fields = [by_name[name] for name in wanted_names]
+        _check_order({index: field.name for index, field in enumerate(fields)}, schema)
         for index, field in enumerate(fields):
             kind = "text" if index in schema.vocabularies else schema.temporal.get(index, "number")
             if columns.feature_kind(field) != kind and not isinstance(field.dataType, NullType):
                 wanted = f"{kind} values, as it did in training"
                 raise columns.wrong_type(field, "featuresCols", wanted, "Cast it.")
         return FeatureInput(fields, False)
+
+
+def _check_order(names: dict[int, str | None], schema: FeatureSchema) -> None:
+    """Features with new names go by position, but one of the model's own must be in its place."""
+    places = {name: index for index, name in enumerate(schema.names or ())}
+    for index, name in names.items():
+        if name is not None and places.get(name, index) != index:
+            raise InputError(
+                f"The feature {name!r} is at position {index}, where the model has "
+                f"{schema.name(index)!r}. Give the features that it was trained on, in that order."
+            )
 
 
 def width_message(name: str, found: object, expected: int) -> str:

@@ -9,7 +9,7 @@ from hypothesis.extra.numpy import arrays
 
 from sparkboost.core import boosting, objectives, ranking, training
 from sparkboost.core.errors import InputError
-from sparkboost.core.metrics import metric_named
+from sparkboost.core.metrics import Metric, metric_named
 from sparkboost.core.predictor import leaf_indices
 from sparkboost.core.tree import LEAF
 from tests.fitting import (
@@ -377,7 +377,7 @@ def test_the_base_score_is_the_best_constant():
     shares = np.bincount(classes.astype(int), weights) / weights.sum()
     assert start(classes, objectives.Softmax(), 3) == pytest.approx(shares)
     quantile = np.quantile(signal, 0.8, weights=weights, method="inverted_cdf")
-    assert start(signal, objectives.QuantileError(0.8)) == pytest.approx([quantile])
+    assert start(signal, objectives.QuantileError(0.8)) == pytest.approx([float(quantile)])
 
 
 def test_a_model_on_course_to_pass_its_size_limit_is_refused_at_once(monkeypatch):
@@ -387,3 +387,58 @@ def test_a_model_on_course_to_pass_its_size_limit_is_refused_at_once(monkeypatch
     for rounds, refused in ((15, 15), (1000, 1)):
         with pytest.raises(InputError, match=f"Round {refused} of {rounds} grew 7 nodes"):
             fit(x, y, max_depth=2, max_iter=rounds)
+
+
+@pytest.mark.parametrize(
+    "shape", ["mostly missing", "mostly zero", "weightless", "repeated", "heavy"]
+)
+def test_many_rows_that_tell_nothing_new_cost_a_feature_no_bins(shape):
+    x, weights = np.tile(np.arange(1, 1001, dtype=np.float32), 500)[:, None], None
+    y = x[:, 0].astype(float)
+    if shape == "weightless":
+        weights = 1.0 * (np.arange(len(x)) < 1000)
+    elif shape != "repeated":
+        x[1000:], y[1000:] = {"mostly missing": np.nan, "mostly zero": 0, "heavy": 0.5}[shape], 0
+    model = fit(x, y, weights=weights, max_iter=1, max_depth=12, reg_lambda=0, shards=2)
+    assert len(thresholds(model.trees, 0)) >= 250
+
+
+def test_a_users_code_that_works_in_place_does_not_reach_the_shards():
+    class InPlace(objectives.Objective, Metric):
+        def gradients(self, margins, labels):
+            margins -= labels
+            labels[:] = 1
+            return margins, labels
+
+        def losses(self, predictions, labels):
+            return self.gradients(predictions, labels)[0]
+
+    x, y = make_table(500)
+    assert_same_trees(fit(x, y, InPlace(), metrics=(InPlace(),), max_iter=3), fit(x, y, max_iter=3))
+
+
+@pytest.mark.parametrize(("name", "score"), [("mape", "inf"), ("auc", "nan")])
+def test_a_metric_that_is_not_finite_may_not_decide_early_stopping(name, score):
+    x, signal = make_table(500)
+    y, metrics = labels_for("binary", signal), (metric_named(name, "logit", {}, False),)
+    with pytest.raises(InputError, match=f"The validation {name} is {score}"):
+        fit(
+            x,
+            y,
+            objectives.BinaryLogistic(),
+            held_out=(y == 0) & (x[:, 5] > 0),
+            metrics=metrics,
+            early_stopping_rounds=2,
+        )
+
+
+def test_masks_of_wide_data_that_exceed_a_pass_are_sent_in_parts():
+    x, y = make_table(2000)
+    narrow = scipy.sparse.csr_array(x)
+    wide = scipy.sparse.csr_array(
+        (narrow.data, narrow.indices * 2**19, narrow.indptr), (2000, 2**22)
+    )
+    settings = {"tree_method": "exact", "max_iter": 1, "colsample_by_node": 0.5, "shards": 2}
+    model = fit(wide, y, max_memory_in_mb=1, **settings)
+    assert_same_trees(model, fit(wide, y, **settings))
+    assert len(model.trees[0].nodes) > 50

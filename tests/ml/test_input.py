@@ -329,3 +329,19 @@ def test_vectors_are_read_straight_from_parquet(spark, tmp_path):
     expected = margins_of(fit(X, Y, max_iter=2), X)[:, 0]
     np.testing.assert_array_equal(predictions(model, table), expected)
     assert model.evaluate(table)["mae"] == pytest.approx(np.abs(expected - Y).mean())
+
+
+def test_a_feature_in_anothers_place_is_refused_and_letter_case_does_not_matter(spark):
+    table = plain_frame(spark, X, Y)
+    model = SparkBoostRegressor(featuresCols=["x0", "x1"], maxIter=2).fit(table)
+    message = "The feature 'x1' is at position 0, where the model has 'x0'"
+    with pytest.raises(InputError, match=message):
+        model.copy().setFeaturesCols(["x1", "x2"]).transform(table)
+    swapped = VectorAssembler(inputCols=["x1", "x0"], outputCol="features").transform(table)
+    with pytest.raises(InputError, match=message):
+        model.copy().setFeaturesCols(None).transform(swapped)
+    shouted = model.copy().setFeaturesCols(["X1", "X0"])
+    expected = predictions(model, table)
+    np.testing.assert_array_equal(
+        predictions(shouted, table.withColumnRenamed("x1", "X1")), expected
+    )

@@ -137,7 +137,7 @@ def test_an_unknown_keyword_suggests_the_right_one(keyword, advice):
         ({"subsamplingRate": 0}, "subsamplingRate is 0.0, but must be a number above 0"),
         ({"treeMethod": "gpu"}, "treeMethod is 'gpu', but must be one of 'hist'"),
         ({"featuresCols": "x0"}, "featuresCols is 'x0', but must be a list"),
-        ({"featuresCols": ["x0", "label"]}, "includes the label column 'label'"),
+        ({"featuresCols": ["x0", "Label"]}, "includes the label column 'label'"),
         ({"objective": "rank:ndcg"}, "objective is 'rank:ndcg', which this estimator does not"),
         ({"evalMetric": "auc"}, "metric 'auc' is unknown or does not suit"),
         ({"featuresCol": "x0"}, "featuresCol='x0' cannot go with featuresCols"),

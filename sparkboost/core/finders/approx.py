@@ -12,7 +12,7 @@ from sparkboost.core.schema import FeatureSchema
 from sparkboost.core.shards import sketched
 from sparkboost.core.shards.presorted import by_tree
 from sparkboost.core.sketch import Summaries, merge, prune
-from sparkboost.core.splitting import Level, Splits
+from sparkboost.core.splitting import Level, Splits, join
 from sparkboost.core.survey import Survey
 from sparkboost.core.value_sample import category_counts
 
@@ -42,7 +42,7 @@ class ApproxFinder:
         if self._config.split_proposal == "local":
             parts = self._in_passes(level, self._sketch_bytes)
             found = [self._search(part, self._propose(part.nodes)) for part in parts]
-            return histogram_splits.join(found)
+            return join(found)
         if level.nodes["parent"][0] < 0:
             parts = self._in_passes(level, self._sketch_bytes)
             self._tree_cuts = [cuts for part in parts for cuts in self._propose(part.nodes)]
@@ -51,7 +51,7 @@ class ApproxFinder:
             self._search(part, [self._tree_cuts[tree] for tree in part.nodes["tree"]])
             for part in self._in_passes(level, node_bytes)
         ]
-        return histogram_splits.join(found)
+        return join(found)
 
     def _in_passes(self, level: Level, node_bytes: int) -> list[Level]:
         step = max(self._config.pass_bytes // max(node_bytes, 1), 1)
@@ -83,7 +83,7 @@ class ApproxFinder:
             histogram_splits.best_splits(own[None], cuts[slot], level.part(slice(slot, slot + 1)))
             for slot, own in enumerate(np.split(sums, np.cumsum(sizes)[:-1]))
         ]
-        return histogram_splits.join(found)
+        return join(found)
 
 
 def _piece(nodes: np.ndarray, size: int, shard: sketched.SketchedShard) -> Pieces:

@@ -9,7 +9,7 @@ from sparkboost.core.backend import Backend, Query
 from sparkboost.core.cuts import Cuts
 from sparkboost.core.jit import lean_kernel
 from sparkboost.core.shards import binned
-from sparkboost.core.splitting import Level, Splits
+from sparkboost.core.splitting import Level, Splits, join
 
 _BYTES_PER_BIN = 16
 _PASSES_KEPT = 4  # a level's histograms are kept for subtraction up to this many passes' worth
@@ -39,7 +39,7 @@ class HistFinder:
                 self._build_siblings(part.nodes, parents, histograms)
             parts.append(histogram_splits.best_splits(histograms, self._cuts, part))
         self._parent_ids, self._parents = nodes["id"].copy(), kept
-        return histogram_splits.join(parts)
+        return join(parts)
 
     def _room(self, count: int) -> np.ndarray:
         return np.empty((count, self._cuts.num_bins, 2), np.int64)

@@ -34,7 +34,6 @@ from sparkboost.core.splitting import (
 
 @dataclass(frozen=True)
 class ColumnRecipe(Recipe):
-    features: np.ndarray
     has_missing: np.ndarray
 
     by_column = True

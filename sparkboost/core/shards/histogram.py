@@ -10,6 +10,7 @@ from sparkboost.core.intrinsics import add_pair, prefetch
 from sparkboost.core.jit import lean_kernel
 
 _LOOK_AHEAD = 16
+_BLOCK_BINS = 2**14
 
 
 @lean_kernel
@@ -22,22 +23,25 @@ def add_dense(
     gradients: np.ndarray,
     histograms: np.ndarray,
 ) -> None:
+    """Wide rows go in blocks of columns, so that the sums being added to stay in the cache."""
     width = bins.shape[1]
     for slot in range(len(spans)):
-        rows, own, sums = (
-            order[spans[slot, 0] : spans[slot, 1]],
-            gradients[outputs[slot]],
-            histograms[slot],
-        )
-        for i in range(len(rows)):
-            ahead = np.int64(rows[np.uint64(min(i + _LOOK_AHEAD, len(rows) - 1))])
-            prefetch(bins, ahead * width)
-            prefetch(bins, ahead * width + width - 1)
-            prefetch(own, 2 * ahead)
-            row = rows[i]
-            grad, hess = own[row, 0], own[row, 1]
-            for column in range(width):
-                add_pair(sums, 2 * (column_starts[column] + bins[row, column]), grad, hess)
+        rows = order[spans[slot, 0] : spans[slot, 1]]
+        own, sums = gradients[outputs[slot]], histograms[slot]
+        last = 0
+        while last < width:
+            first, last = last, last + 1
+            while last < width and column_starts[last + 1] - column_starts[first] <= _BLOCK_BINS:
+                last += 1
+            for i in range(len(rows)):
+                ahead = np.int64(rows[np.uint64(min(i + _LOOK_AHEAD, len(rows) - 1))])
+                prefetch(bins, ahead * width + first)
+                prefetch(bins, ahead * width + last - 1)
+                prefetch(own, 2 * ahead)
+                row = rows[i]
+                grad, hess = own[row, 0], own[row, 1]
+                for column in range(np.uint64(first), np.uint64(last)):
+                    add_pair(sums, 2 * (column_starts[column] + bins[row, column]), grad, hess)
 
 
 @lean_kernel

@@ -29,6 +29,7 @@ class Recipe(ABC):
     width: int
     absent: float
     training_rows: int  # in all shards
+    features: np.ndarray  # those in use: with a stored entry in some training row
 
     # Whether every shard holds all rows and some features, instead of the reverse.
     by_column = False

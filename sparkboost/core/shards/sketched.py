@@ -18,8 +18,6 @@ from sparkboost.core.sketch import AT, BELOW, THROUGH, Summaries, prune
 
 @dataclass(frozen=True)
 class SketchedRecipe(Recipe):
-    features: np.ndarray
-
     def build(self, blocks: Iterable[Rows], model: Ensemble, index: int, count: int) -> Shard:
         return SketchedShard(self, blocks, model, index)
 
