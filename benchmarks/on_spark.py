@@ -107,15 +107,16 @@ def medium(runs):
     return race(contenders | {PEER: theirs()}, train, test, runs)[0]
 
 
-def mllib(runs):
+def mllib(runs, rounds=20):
     from pyspark.ml.classification import GBTClassifier
 
     spark = session()
     test, train = warm(spark), workloads.reference_frame(spark, 1_000_000)
     with tempfile.TemporaryDirectory() as folder:
         spark.sparkContext.setCheckpointDir(folder)  # or its lineage grows with every tree
-        peer = GBTClassifier(maxIter=100, maxDepth=6, stepSize=0.1, maxBins=256)
-        contenders = {"Fit, 1M rows, distributed": ours(execution="distributed"), "MLlib GBT": peer}
+        peer = GBTClassifier(maxIter=rounds, maxDepth=6, stepSize=0.1, maxBins=256)
+        case = f"Fit, 1M rows, {rounds} trees, distributed"
+        contenders = {case: ours(rounds=rounds, execution="distributed"), "MLlib GBT": peer}
         return race(contenders, train, test, runs)[0]
 
 

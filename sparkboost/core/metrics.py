@@ -82,11 +82,25 @@ class _LogLoss(Metric):
 
     def tally(self, scored: Scored) -> np.ndarray:
         """From the margin, which stays exact where the probability has rounded to 0 or 1."""
-        margins = scored.margins[:, 0]
-        sizes = np.abs(margins)
-        losses = np.log(1 + np.exp(-sizes))
-        losses += margins * (0.5 - scored.labels) + 0.5 * sizes
+        margins, labels = np.ascontiguousarray(scored.margins[:, 0]), scored.labels
+        tails = np.exp(-np.abs(margins))
+        if scored.weights is None:
+            return np.array([_total_log_loss(margins, labels, tails), len(labels)])
+        losses = np.log1p(tails) + np.maximum(margins, 0) - margins * labels
         return _weighted_total(losses, scored.weights)
+
+
+@kernel
+def _total_log_loss(margins: np.ndarray, labels: np.ndarray, tails: np.ndarray) -> float:
+    """One logarithm of a product serves many rows; this runs on every row in every round."""
+    total = 0.0
+    for first in range(0, len(labels), 512):
+        product = 1.0
+        for row in range(np.uint64(first), np.uint64(min(first + 512, len(labels)))):
+            product *= 1 + tails[row]
+            total += max(margins[row], 0.0) - margins[row] * labels[row]
+        total += math.log(product)
+    return total
 
 
 class _Auc(Metric):

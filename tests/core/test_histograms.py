@@ -47,8 +47,11 @@ def make_cuts(rng, width):
 
 
 @pytest.mark.parametrize("width", [1, 3, 8, 29, 130])
-@pytest.mark.parametrize("sparse", [False, True])
-def test_histograms_hold_what_numpy_adds_up(width, sparse):
+@pytest.mark.parametrize("kernel", ["sparse", "looped", "unrolled"])
+def test_histograms_hold_what_numpy_adds_up(width, kernel, monkeypatch):
+    sparse = kernel == "sparse"
+    if kernel == "unrolled":
+        monkeypatch.setattr(histogram, "_ROWS_WORTH_UNROLLING", 0)
     rng = np.random.default_rng(width)
     cuts, x = make_cuts(rng, width), rng.normal(size=(5001, width)).astype(np.float32)
     x[rng.random(x.shape) < 0.1] = np.nan

@@ -5,13 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from sparkboost.core.hashing import uniform
-from sparkboost.core.intrinsics import prefetch
 from sparkboost.core.jit import lean_kernel
 
 # Rows that sampling left out build no histogram, but their margins must still reach a leaf.
 SAMPLED, LEFT_OUT = 0, 1
 _ROWS_IN_CACHE = 2**15
-_LOOK_AHEAD = 32
 
 
 class Partition(NamedTuple):
@@ -62,7 +60,6 @@ def divide(
         lefts = rights = np.uint64(0)
         for i in range(len(rows)):
             row = rows[i]
-            prefetch(codes, rows[np.uint64(min(i + _LOOK_AHEAD, len(rows) - 1))])
             is_left = np.uint64(goes_left[codes[row]])
             rows[lefts] = spare[rights] = row  # write both and count one: no branch to mispredict
             lefts += is_left
