@@ -1,6 +1,7 @@
 """The tree methods without Spark, and two of the findings of Chen and Guestrin redrawn."""
 
 from functools import partial
+from unittest.mock import patch
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -11,6 +12,7 @@ from benchmarks.harness import CORES, IMAGES, alternate, comparison
 from sparkboost.core import training
 from sparkboost.core.metrics import metric_named
 from sparkboost.core.objectives import BinaryLogistic
+from sparkboost.core.progress import Stopwatch
 from tests.fitting import fit, fit_state, margins_of
 
 LOGISTIC = {"objective": BinaryLogistic(), "step_size": 0.1, "shards": CORES}
@@ -68,34 +70,36 @@ def proposals(runs):
 
 
 def sparsity(runs, rounds=20):
-    """Figure 5 of the paper: the same rows, with and without visiting their zeros."""
-    fit(*workloads.one_hot(1000), max_iter=1, **LOGISTIC)
-    default, times = training._SPARSE_DENSITY, {}
+    """Figure 5 of the paper: time per tree on the same rows, with and without visiting zeros."""
 
     def grow(x, y, density_limit):
-        training._SPARSE_DENSITY = density_limit
-        try:
-            return fit(x, y, max_iter=rounds, **LOGISTIC)
-        finally:
-            training._SPARSE_DENSITY = default
+        stopwatch = Stopwatch()
+        with patch.object(training, "_SPARSE_DENSITY", density_limit):
+            model = fit(x, y, max_iter=rounds, stopwatch=stopwatch, **LOGISTIC)
+        return model, 1000 * stopwatch.seconds["grow"] / rounds
 
-    grow(*workloads.one_hot(1000), 0)
-    for levels in (10, 50, 200):
+    limits, per_tree = {"sparsity-aware": 1, "dense": 0}, {}
+    for limit in limits.values():
+        grow(*workloads.one_hot(100_000, levels=8), limit)  # compiles
+    for levels in (8, 40, 200):
         x, y = workloads.one_hot(100_000, levels=levels)
-        contenders = {"sparsity-aware": partial(grow, x, y, 1), "dense": partial(grow, x, y, 0)}
-        times[100 / levels], models = alternate(contenders, runs)
-    first, second = (margins_of(model, x) for model in models.values())
+        contenders = {name: partial(grow, x, y, limit) for name, limit in limits.items()}
+        whole, results = alternate(contenders, runs)
+        models, per_tree[100 / levels] = zip(*results.values(), strict=True)
     figure = Figure((6.4, 3.8), layout="constrained")
     axes = figure.subplots()
-    for name in contenders:
-        axes.loglog(list(times), [seconds[name] for seconds in times.values()], "o-", label=name)
-    axes.set_xticks(list(times), [f"{share:g}%" for share in times])
+    axes.loglog(list(per_tree), list(per_tree.values()), "o-", label=list(limits))
+    axes.set_xticks(list(per_tree), [f"{share:g}%" for share in per_tree])
     axes.set_xticks([], minor=True)
-    axes.set(xlabel="Share of entries stored", ylabel=f"Seconds for {rounds} trees")
+    axes.set(xlabel="Share of entries stored", ylabel="Milliseconds per tree")
     axes.set_title("Time follows the stored entries, not the width")
     axes.legend()
     axes.grid(alpha=0.3)
     figure.savefig(IMAGES / "sparsity.png", dpi=110)
-    quality = "same predictions" if np.array_equal(first, second) else "different predictions"
-    case = f"One-hot, 100,000 x 4,000 at 0.5%, {rounds} trees"
-    return [comparison(case, "our dense path", *times[0.5].values(), quality=quality)]
+    is_same = np.array_equal(*(margins_of(model, x) for model in models))
+    quality = "same predictions" if is_same else "different predictions"
+    case, peer = "One-hot, 100,000 x 4,000 at 0.5%", "our dense path"
+    return [
+        comparison(f"{case}, a tree", peer, *per_tree[0.5], "ms", quality),
+        comparison(f"{case}, a whole fit of {rounds} trees", peer, *whole.values(), quality=quality),
+    ]

@@ -35,6 +35,7 @@ def fit_state(
     missing=np.nan,
     nominal=None,
     start=None,
+    stopwatch=None,
     **settings,
 ):
     """Rows go to shards in turn, or by query; `held_out` marks the validation rows."""
@@ -55,7 +56,7 @@ def fit_state(
     survey = surveyor.finish()
     state = FitState(start or starting_model(config, schema, survey, offsets is not None))
     with LocalDataset(shares, threads=2) as dataset:
-        train(dataset, survey, config, state, Stopwatch())
+        train(dataset, survey, config, state, stopwatch or Stopwatch())
     return state
 
 
