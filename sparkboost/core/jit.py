@@ -1,9 +1,11 @@
 """How kernels are compiled, and where the compiled code is kept."""
 
+import fcntl
 import hashlib
 import os
 import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -31,12 +33,27 @@ def _cached(function: Function, options: dict[str, Any]) -> Function:
     if folder is not None:
         users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
         try:
-            return cast(Function, numba.njit(cache=True, **options)(function))
+            return cast(Function, _saving_in_turn(numba.njit(cache=True, **options)(function), folder))
         except RuntimeError:  # numba cannot cache a module that has no file of its own
             pass
         finally:
             numba.config.CACHE_DIR = users_folder
     return cast(Function, numba.njit(**options)(function))
+
+
+def _saving_in_turn(compiled: Any, folder: Path) -> Any:
+    """numba numbers a function's cache files with no lock. Two workers that save two signatures
+    at once could take one number, and later load each other's code."""
+    if hasattr(compiled, "_cache"):
+        save = compiled._cache.save_overload
+
+        def save_in_turn(*arguments: Any) -> None:
+            with suppress(OSError), open(folder / "lock", "w") as lock:  # a cache may fail
+                fcntl.flock(lock, fcntl.LOCK_EX)
+                save(*arguments)
+
+        compiled._cache.save_overload = save_in_turn
+    return compiled
 
 
 def inline(function: Function) -> Function:
