@@ -69,7 +69,7 @@ def proposals(runs):
     return []
 
 
-def sparsity(runs, rounds=20):
+def sparsity(runs, rounds=10):
     """Figure 5 of the paper: time per tree on the same rows, with and without visiting zeros."""
 
     def grow(x, y, density_limit):
@@ -82,7 +82,7 @@ def sparsity(runs, rounds=20):
     for limit in limits.values():
         grow(*workloads.one_hot(100_000, levels=8), limit)  # compiles
     for levels in (8, 40, 200):
-        x, y = workloads.one_hot(100_000, levels=levels)
+        x, y = workloads.one_hot(500_000, levels=levels)
         contenders = {name: partial(grow, x, y, limit) for name, limit in limits.items()}
         whole, results = alternate(contenders, runs)
         models, per_tree[100 / levels] = zip(*results.values(), strict=True)
@@ -98,8 +98,10 @@ def sparsity(runs, rounds=20):
     figure.savefig(IMAGES / "sparsity.png", dpi=110)
     is_same = np.array_equal(*(margins_of(model, x) for model in models))
     quality = "same predictions" if is_same else "different predictions"
-    case, peer = "One-hot, 100,000 x 4,000 at 0.5%", "our dense path"
+    case, peer = "One-hot, 500,000 x 4,000 at 0.5%", "our dense path"
     return [
         comparison(f"{case}, a tree", peer, *per_tree[0.5], "ms", quality),
-        comparison(f"{case}, a whole fit of {rounds} trees", peer, *whole.values(), quality=quality),
+        comparison(
+            f"{case}, a whole fit of {rounds} trees", peer, *whole.values(), quality=quality
+        ),
     ]

@@ -132,15 +132,6 @@ def is_stored(value: float, absent: float) -> bool:
     return value == value if absent != absent else value != 0
 
 
-@inline
-def sparse_value(
-    indices: np.ndarray, values: np.ndarray, start: int, stop: int, feature: int, absent: float
-) -> float:
-    """One feature of the compressed row whose entries are `start` to `stop`."""
-    entry = start + np.searchsorted(indices[start:stop], feature)
-    return values[entry] if entry < stop and indices[entry] == feature else absent
-
-
 def _normalised(values: np.ndarray, missing: float) -> np.ndarray:
     with np.errstate(over="ignore"):
         result = np.array(values, np.float32, order="C")

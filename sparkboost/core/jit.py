@@ -33,7 +33,9 @@ def _cached(function: Function, options: dict[str, Any]) -> Function:
     if folder is not None:
         users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
         try:
-            return cast(Function, _saving_in_turn(numba.njit(cache=True, **options)(function), folder))
+            return cast(
+                Function, _saving_in_turn(numba.njit(cache=True, **options)(function), folder)
+            )
         except RuntimeError:  # numba cannot cache a module that has no file of its own
             pass
         finally:

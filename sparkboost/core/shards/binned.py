@@ -1,13 +1,14 @@
 """The shard of `hist`: some rows, with each value replaced by its bin."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from sparkboost.core.cuts import Binner, Cuts, bin_of
 from sparkboost.core.ensemble import Ensemble
-from sparkboost.core.features import DenseFeatures, sparse_value
+from sparkboost.core.features import DenseFeatures
+from sparkboost.core.intrinsics import choose, prefetch
 from sparkboost.core.jit import kernel, lean_kernel
 from sparkboost.core.rows import Rows
 from sparkboost.core.shards import histogram
@@ -34,6 +35,8 @@ class BinnedShard(Shard):
             # A histogram reads whole rows, but a split reads one column.
             self.by_column = np.empty(self.bins.values.shape[::-1], self.bins.values.dtype)
             _transpose(self.bins.values, self.by_column)
+        else:  # a bin's number tells its column
+            self.bins = replace(self.bins, indices=self.bins.indices[:0].copy())
 
     def divide(self, division: Division) -> None:
         bins, tests = self.bins, division.tests
@@ -42,7 +45,7 @@ class BinnedShard(Shard):
         if isinstance(bins, DenseFeatures):
             _divide_dense(*route, self.by_column)
         else:
-            _divide_sparse(*route, bins.starts, bins.indices, bins.values)
+            _divide_sparse(*route, bins.starts, bins.values)
 
 
 def histograms(ids: np.ndarray, outputs: np.ndarray, shard: BinnedShard) -> np.ndarray:
@@ -88,7 +91,6 @@ def _divide_sparse(
     columns: np.ndarray,
     cuts: Cuts,
     row_starts: np.ndarray,
-    indices: np.ndarray,
     bins: np.ndarray,
 ) -> None:
     codes = np.empty(len(row_starts) - 1, np.uint16)
@@ -97,11 +99,33 @@ def _divide_sparse(
         absent_bin = bin_of(cuts.lows, first, last, cuts.absent)
         for kind in (SAMPLED, LEFT_OUT):
             span = partition.spans[parents[test], kind]
-            for row in partition.order[span[0] : span[1]]:
-                start, stop = row_starts[row], row_starts[row + 1]
-                codes[row] = sparse_value(indices, bins, start, stop, column, absent_bin) - first
+            _look_up(
+                partition.order[span[0] : span[1]], row_starts, bins, first, last, absent_bin, codes
+            )
         ways = _ways(tests, test, cuts.lows[first:last])
         divide(partition, parents[test], tests.nodes[test]["left"], codes, ways)
+
+
+@lean_kernel
+def _look_up(
+    rows: np.ndarray,
+    row_starts: np.ndarray,
+    bins: np.ndarray,
+    first: int,
+    last: int,
+    absent_bin: int,
+    codes: np.ndarray,
+) -> None:
+    """Each row's bin among `first` to `last`, counted from `first`. A row's bins ascend."""
+    for i, row in enumerate(rows):
+        prefetch(bins, row_starts[rows[np.uint64(min(i + 8, len(rows) - 1))]])
+        at = row_starts[row]
+        size = row_starts[row + 1] - at
+        while size > 1:
+            half = size >> 1
+            at, size = choose(bins[np.uint64(at + half)] < last, at + half, at), size - half
+        found = np.int64(bins[np.uint64(at)]) if size else -1
+        codes[row] = choose((first <= found) & (found < last), found, absent_bin) - first
 
 
 @lean_kernel
