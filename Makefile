@@ -60,7 +60,7 @@ $(BIN)/python:
 
 $(SPARK35)/.test: setup.py
 	$(PYTHON) -m venv $(SPARK35)
-	$(SPARK35)/bin/pip install --quiet --no-compile -e ".[test]" "pyspark>=3.5,<3.6" setuptools
+	$(SPARK35)/bin/pip install --quiet --no-compile -e ".[test-spark35]"
 	touch $@
 
 $(VENV)/.%: setup.py | $(BIN)/python
