@@ -121,11 +121,12 @@ def fold(
     return merge_all(shares.mapPartitions(lambda blocks: [read(blocks)]), merge)
 
 
-def merge_all(values: RDD, merge: Callable[[Any, Any], Any]) -> Any:
+def merge_all(values: RDD, merge: Callable[[Any, Any], Any], depth: int | None = None) -> Any:
     """None if there are no values."""
 
     def either(first: Any, second: Any) -> Any:
         return second if first is None else first if second is None else merge(first, second)
 
-    depth = 1 if values.getNumPartitions() <= _DIRECT_PARTITIONS else 2
+    if depth is None:
+        depth = 1 if values.getNumPartitions() <= _DIRECT_PARTITIONS else 2
     return values.treeAggregate(None, either, either, depth)

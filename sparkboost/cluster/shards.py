@@ -1,13 +1,12 @@
 """Shards on the executors: one job per step, and recovery.
 
 A step is a `mapPartitions` over one token per shard, placed where the shard was built, and a
-`treeAggregate` of the answers. No row crosses the JVM. Placement is only a preference, so any
+merge of the answers. No row crosses the JVM. Placement is only a preference, so any
 task may find its shard missing. The driver then builds those shards again, from the persisted
 blocks and the broadcast trees, in a job that also takes the step; so a step always completes.
 """
 
 import logging
-import math
 import pickle
 import time
 import uuid
@@ -22,6 +21,7 @@ from pyspark import RDD, cloudpickle
 from sparkboost.cluster.blocks import BlockTable, fold
 from sparkboost.cluster.cancelling import own_job_group
 from sparkboost.cluster.placement import Placement, live_executors, tokens_at
+from sparkboost.cluster.reducing import Reducer
 from sparkboost.cluster.resources import Resources, is_enabled
 from sparkboost.core.backend import Answer, Backend, Query, Update
 from sparkboost.core.ensemble import Ensemble
@@ -30,14 +30,14 @@ from sparkboost.core.rows import Rows
 from sparkboost.core.shards.shard import Recipe
 from sparkboost.core.tree import Tree
 from sparkboost.worker import tasks
+from sparkboost.worker.outcome import Outcome, combine
 from sparkboost.worker.single import unstable_input
-from sparkboost.worker.tasks import Outcome, Step
+from sparkboost.worker.tasks import Step
 
 logger = logging.getLogger("sparkboost")
 
 PLAIN_SCRATCH_SETTING = "spark.sparkboost.allowUnencryptedScratch"
 _CATCH_UP_BYTES = 2**15  # of older updates that a step carries, for shards that fell behind
-_DIRECT_BYTES = 64 * 2**20  # more than this is merged on the executors before the driver sees it
 _CLEAN_UP_SECONDS = 30  # a finished fit waits no longer for slots in which to remove its files
 
 # No job can be forced onto every executor, so later fits sweep the folders of these.
@@ -106,6 +106,7 @@ class SparkBackend(Backend):
         self._stamp = self._round_stamp = self._sent_stamp = 0
         self._checksums: dict[int, tuple[int, int]] = {}
         self._placement = Placement(self._context, dataset.count)
+        self._reducer = Reducer(self._context, dataset.count, dataset.resources.result_bytes)
         self._speculates = is_enabled(self._context, "spark.speculation")
         self._longest_step = 0.0
 
@@ -134,33 +135,22 @@ class SparkBackend(Backend):
             if (room := room - len(update)) < 0:
                 break
             first_stamp -= 1
-        combine = partial(tasks.combine, [query.merge for query in queries])
         began = time.perf_counter()
-        outcomes = self._placement.tokens().mapPartitions(
-            partial(tasks.serve, self._step(first_stamp, queries))
-        )
-        outcome = _checked(outcomes.treeAggregate(None, combine, combine, self._depth(queries)))
+        serve = partial(tasks.serve, self._step(first_stamp, queries))
+        outcome = _checked(self._reducer.run(self._placement.tokens(), serve, queries))
         if not outcome.missing:
             self._longest_step = max(self._longest_step, time.perf_counter() - began)
         else:
             logger.warning("Rebuilding %d of %d shards.", len(outcome.missing), self._dataset.count)
             rebuilt = self._build(sorted(outcome.missing), queries)
             if rebuilt.checksums.items() <= self._checksums.items():
-                outcome = _checked(combine(outcome, rebuilt))
+                outcome = combine([query.merge for query in queries], outcome, rebuilt)
             else:
                 self._dataset.reload()
                 outcome = self.build_all(queries)
         self._sent_stamp = self._stamp
         assert outcome.answers is not None
         return outcome.answers
-
-    def _depth(self, queries: list[Query[Any]]) -> int:
-        """A level more costs a shuffle, which pays only when the driver would drown."""
-        count, nbytes = self._dataset.count, sum(query.nbytes for query in queries)
-        budget = min(_DIRECT_BYTES, self._dataset.resources.result_bytes // 2)
-        if count * nbytes <= budget:
-            return 1
-        return max(math.ceil(math.log(count, max(budget // nbytes, 2))), 2)
 
     def build_all(self, queries: list[Query[Any]]) -> Outcome:
         self._fit, previous = uuid.uuid4().hex, self._fit  # older copies may hold other rows
@@ -181,10 +171,10 @@ class SparkBackend(Backend):
         build = partial(tasks.build, step, plan, self._dataset.count, list(_ended_fits))
         # Cached only so that the block manager can say where each task ran.
         built = self._dataset.shares(self._recipe.by_column).mapPartitionsWithIndex(build).cache()
-        combine = partial(tasks.combine, [query.merge for query in queries])
+        merge = partial(combine, [query.merge for query in queries])
         nbytes = max(sum(query.nbytes for query in queries), 1)
         at_once = max(self._dataset.resources.result_bytes // 4 // nbytes, 1)
-        outcome = None
+        outcome = Outcome()
         try:
             # A first build stays beside its blocks, unless every shard reads them all.
             placed, parts = built, shards
@@ -192,7 +182,7 @@ class SparkBackend(Backend):
                 placed, parts = self._placement.spread(built, shards)
             for first in range(0, len(parts), at_once):
                 outcomes = self._context.runJob(placed, list, parts[first : first + at_once])
-                outcome = reduce(combine, outcomes, outcome)
+                outcome = reduce(merge, outcomes, outcome)
             self._placement.record(built, shards)
         finally:
             built.unpersist()
@@ -210,8 +200,7 @@ class SparkBackend(Backend):
             logger.debug("Scratch files are left for a later fit or for Spark.", exc_info=True)
 
 
-def _checked(outcome: Outcome | None) -> Outcome:
-    assert outcome is not None
+def _checked(outcome: Outcome) -> Outcome:
     if outcome.error is not None:
         raise outcome.error
     return outcome

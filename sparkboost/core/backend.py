@@ -23,6 +23,7 @@ class Query(Generic[Answer]):
     read: Callable[[Any], Answer | None]  # of one shard; None is nothing to add
     merge: Callable[[Answer, Answer], Answer] = operator.iadd  # may reuse its first argument
     nbytes: int = 0  # about how large one shard's answer is
+    axis: int | None = None  # along which an array of sums may be cut, to add the pieces apart
 
 
 def merge_answers(

@@ -16,6 +16,7 @@ from sparkboost.core.intrinsics import choose
 from sparkboost.core.jit import inline, kernel, lean_kernel
 from sparkboost.core.sketch import Summaries, prune
 
+BYTES_PER_BIN = 16  # of a histogram
 _ROWS_AT_ONCE = 256
 
 

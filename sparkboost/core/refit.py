@@ -26,7 +26,7 @@ def residual_quantiles(
     while unknown:
         bits = min(max(_CELL_BITS - len(leaves).bit_length(), 4), 11, unknown)
         read = partial(_digit_weights, leaves, prefixes, unknown, bits)
-        sums = backend.ask(Query(read, nbytes=8 * len(leaves) << bits))
+        sums = backend.ask(Query(read, nbytes=8 * len(leaves) << bits, axis=1))
         through = np.cumsum(sums, axis=1)
         digits = (through >= wanted[:, None]).argmax(axis=1)
         wanted = wanted - (through - sums)[np.arange(len(leaves)), digits]

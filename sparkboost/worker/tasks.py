@@ -3,16 +3,17 @@
 import pickle
 import time
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 from pyspark import Broadcast, TaskContext
 
-from sparkboost.core.backend import merge_answers
 from sparkboost.core.errors import InputError, TrainingError
 from sparkboost.core.rows import Rows
 from sparkboost.core.shards.shard import Shard
-from sparkboost.worker import store
+from sparkboost.worker import store, wire
+from sparkboost.worker.outcome import Outcome, cut
 from sparkboost.worker.process import settle
 
 
@@ -38,26 +39,6 @@ class Step:
         return [read(shard) for read in pickle.loads(self.reads)]
 
 
-@dataclass(frozen=True)
-class Outcome:
-    answers: list[Any] | None = None
-    missing: list[int] = field(default_factory=list)
-    checksums: dict[int, tuple[int, int]] = field(default_factory=dict)  # rows and hash, if built
-    error: InputError | TrainingError | None = None  # retrying would not help
-
-
-def combine(
-    merges: list[Callable[..., Any]], first: Outcome | None, second: Outcome | None
-) -> Outcome | None:
-    if first is None or second is None:
-        return first or second
-    answers = second.answers if first.answers is None else first.answers
-    if first.answers is not None and second.answers is not None:
-        answers = merge_answers(merges, first.answers, second.answers)
-    checksums = first.checksums | second.checksums
-    return Outcome(answers, first.missing + second.missing, checksums, first.error or second.error)
-
-
 def serve(step: Step, tokens: Iterable[str]) -> Iterator[Outcome]:
     for token in tokens:
         try:
@@ -81,6 +62,21 @@ def _serve(step: Step, index: int) -> Outcome:
             step.update(stored.shard, stamp)
             stored.stamp = step.last_stamp
         return Outcome(step.read(stored.shard))
+
+
+def packed(
+    work: Callable[[Iterable[str]], Iterable[Outcome]], tokens: Iterable[str]
+) -> Iterator[bytes]:
+    return map(wire.dumps, work(tokens))
+
+
+def stripes(axes: list[int | None], count: int, outcome: Outcome) -> Iterator[tuple[int, bytes]]:
+    return enumerate(map(wire.dumps, cut(outcome, axes, count)))
+
+
+def merged(merge: Callable[[Outcome, Outcome], Outcome], parts: Iterable[bytes]) -> Iterator[bytes]:
+    yield wire.dumps(reduce(merge, map(pickle.loads, parts)))
+    settle()
 
 
 def build(

@@ -7,7 +7,7 @@ import numpy as np
 from sparkboost.core import histogram_splits
 from sparkboost.core.backend import Backend, Query
 from sparkboost.core.config import Config
-from sparkboost.core.cuts import Cuts, cuts_from, select_columns
+from sparkboost.core.cuts import BYTES_PER_BIN, Cuts, cuts_from, select_columns
 from sparkboost.core.schema import FeatureSchema
 from sparkboost.core.shards import sketched
 from sparkboost.core.shards.presorted import by_tree
@@ -18,7 +18,7 @@ from sparkboost.core.value_sample import category_counts
 
 _SKETCH_PER_BIN = 8  # values kept per bin, so that the sketch's error is a small part of one
 _BYTES_PER_VALUE = 28
-_BYTES_PER_BIN = 20
+_BYTES_PER_CUT = BYTES_PER_BIN + 4  # a bin's sums come back, and its least value goes out
 
 # Summaries by their place in a binary tree over the shards: (first shard, number of shards).
 Pieces = dict[tuple[int, int], list[Summaries]]
@@ -46,7 +46,7 @@ class ApproxFinder:
         if level.nodes["parent"][0] < 0:
             parts = self._in_passes(level, self._sketch_bytes)
             self._tree_cuts = [cuts for part in parts for cuts in self._propose(part.nodes)]
-        node_bytes = max(cuts.num_bins for cuts in self._tree_cuts) * _BYTES_PER_BIN
+        node_bytes = max(cuts.num_bins for cuts in self._tree_cuts) * _BYTES_PER_CUT
         found = [
             self._search(part, [self._tree_cuts[tree] for tree in part.nodes["tree"]])
             for part in self._in_passes(level, node_bytes)
@@ -78,7 +78,7 @@ class ApproxFinder:
     def _search(self, level: Level, cuts: list[Cuts]) -> Splits:
         sizes = [own.num_bins for own in cuts]
         read = partial(sketched.histograms, level.nodes, cuts)
-        sums = self._backend.ask(Query(read, nbytes=sum(sizes) * _BYTES_PER_BIN))
+        sums = self._backend.ask(Query(read, nbytes=sum(sizes) * BYTES_PER_BIN, axis=0))
         found = [
             histogram_splits.best_splits(own[None], cuts[slot], level.part(slice(slot, slot + 1)))
             for slot, own in enumerate(np.split(sums, np.cumsum(sizes)[:-1]))

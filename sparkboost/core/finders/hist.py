@@ -6,19 +6,18 @@ import numpy as np
 
 from sparkboost.core import histogram_splits
 from sparkboost.core.backend import Backend, Query
-from sparkboost.core.cuts import Cuts
+from sparkboost.core.cuts import BYTES_PER_BIN, Cuts
 from sparkboost.core.jit import lean_kernel
 from sparkboost.core.shards import binned
 from sparkboost.core.splitting import Level, Splits, join
 
-_BYTES_PER_BIN = 16
 _PASSES_KEPT = 4  # a level's histograms are kept for subtraction up to this many passes' worth
 
 
 class HistFinder:
     def __init__(self, backend: Backend, cuts: Cuts, pass_bytes: int) -> None:
         self._backend, self._cuts = backend, cuts
-        self._node_bytes = max(cuts.num_bins, 1) * _BYTES_PER_BIN
+        self._node_bytes = max(cuts.num_bins, 1) * BYTES_PER_BIN
         self._nodes_per_pass = max(pass_bytes // self._node_bytes, 1)
         self._parent_ids = np.zeros(0, np.int32)
         self._parents: np.ndarray | None = None
@@ -46,7 +45,7 @@ class HistFinder:
 
     def _build(self, nodes: np.ndarray) -> np.ndarray:
         read = partial(binned.histograms, nodes["id"].copy(), nodes["output"].copy())
-        return self._backend.ask(Query(read, nbytes=len(nodes) * self._node_bytes))
+        return self._backend.ask(Query(read, nbytes=len(nodes) * self._node_bytes, axis=1))
 
     def _build_siblings(self, nodes: np.ndarray, parents: np.ndarray, result: np.ndarray) -> None:
         """Only the lighter of two siblings is built; the other is their parent less that."""
