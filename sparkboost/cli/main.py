@@ -13,8 +13,9 @@ from importlib import import_module, metadata
 from sparkboost.cli.failures import explain
 from sparkboost.cli.launching import find_spark
 
-# Each is a module here with `add_arguments(parser)` and `run(args)`. Only the chosen one is
-# imported, because the cluster's own pyspark must be found before anything imports another.
+# Each is a module here with `add_arguments(parser)` and `run(args)`, but `submit` parses its own
+# words. Only the chosen one is imported, because the cluster's own pyspark must be found before
+# anything imports another.
 COMMANDS = {
     "train": "fit a model, and write it with its metrics and a report",
     "score": "add predictions to the rows of an input",
@@ -58,7 +59,7 @@ def _run(words: list[str]) -> None:
         find_spark()
     command = import_module(f"sparkboost.cli.{name}")
     if name == "submit":  # its words are spark-submit's, which argparse would mangle
-        command.run(argparse.Namespace(arguments=words[1:]))
+        command.run(words[1:])
         return
     parser = argparse.ArgumentParser(
         prog=f"sparkboost {name}", description=command.__doc__, allow_abbrev=False

@@ -1,6 +1,5 @@
 """Run train, score or evaluate through spark-submit, with settings that suit sparkboost."""
 
-import argparse
 import os
 import re
 import shlex
@@ -57,16 +56,8 @@ class Request:
         return [option[1] for option in self.spark if option[0] in names]
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "arguments",
-        nargs=argparse.REMAINDER,
-        help="spark-submit options, then train, score or evaluate and its arguments",
-    )
-
-
-def run(args: argparse.Namespace) -> None:
-    request = parse(args.arguments)
+def run(words: list[str]) -> None:
+    request = parse(words)
     if request.wants_help:
         print(USAGE)
         return

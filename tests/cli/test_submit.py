@@ -1,6 +1,5 @@
 """The spark-submit line. tests/yarn runs it against a cluster."""
 
-import argparse
 import json
 import shlex
 import sys
@@ -9,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from sparkboost.cli import submit
+from sparkboost.cli.main import main
 from sparkboost.core.errors import InputError
 
 CONF = Path(__file__).parents[2] / "conf"
@@ -43,7 +43,7 @@ def job(words):
 
 def test_dry_run_prints_a_line_that_a_shell_reads_back_unchanged(capsys):
     arguments = ["train", "--label", "it's $(date); `id`", "--input", "a b/*.csv", "--dry-run"]
-    submit.run(argparse.Namespace(arguments=["--dry-run", *YARN, *arguments]))
+    assert main(["submit", "--dry-run", *YARN, *arguments]) == 0
     printed = capsys.readouterr().out
     assert job(shlex.split(printed)) == arguments
     assert "'a b/*.csv'" in printed

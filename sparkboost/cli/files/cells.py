@@ -154,10 +154,10 @@ def _dates(cells: pa.Array, spelling: Spelling) -> pa.Array:
 
 def _moment(cell: str, date_format: str | None) -> datetime | None:
     try:
-        if date_format is not None and not re.match(_ISO_DATE, cell):
-            moment = datetime.strptime(cell, date_format)
-        elif re.match(_ISO_DATE, cell):
+        if re.match(_ISO_DATE, cell):
             moment = isoparse(re.sub(r" ?UTC$", "Z", re.sub(r" (?=[-+][0-9:]+$)", "", cell)))
+        elif date_format is not None:
+            moment = datetime.strptime(cell, date_format)
         else:
             return None
     except (ValueError, OverflowError, re.error):

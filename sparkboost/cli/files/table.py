@@ -9,7 +9,7 @@ from pyspark.sql import functions as F
 @dataclass(frozen=True)
 class Table:
     path: str
-    format: str
+    format: str  # "csv" for any delimited text
     frame: DataFrame
     header: tuple[str, ...] | None = None  # of delimited text, before --columns replaced it
     separator: str | None = None
@@ -18,7 +18,7 @@ class Table:
     @property
     def is_text(self) -> bool:
         """Whether a string cell may stand for a number, a date or a missing value."""
-        return self.format in ("csv", "tsv", "json")
+        return self.format in ("csv", "json")
 
     @property
     def is_unnamed(self) -> bool:
