@@ -4,11 +4,29 @@ import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from sparkboost.core.errors import InputError, TrainingError
+
+SPARK_COMMANDS = ("train", "score", "evaluate")
+UNIX_SOCKET_SETTINGS = {
+    # Over TCP each task can wait 40 ms for an acknowledgement. Spark before 4.1 ignores this.
+    "spark.python.unix.domain.socket.enabled": "true",
+    "spark.python.unix.domain.socket.dir": "/tmp",  # a socket's path is limited to 107 bytes
+}
+
+
+def parse_conf(assignments: Iterable[str]) -> dict[str, str]:
+    """The Spark settings that the values of `--conf` give."""
+    settings = {}
+    for assignment in assignments:
+        key, equals, value = assignment.partition("=")
+        if not equals:
+            raise InputError(f"--conf {assignment} must have the form KEY=VALUE.")
+        settings[key] = value
+    return settings
 
 
 def is_submitted() -> bool:

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from importlib import import_module, metadata
 
 from sparkboost.cli.failures import explain
-from sparkboost.cli.launching import find_spark
+from sparkboost.cli.launching import SPARK_COMMANDS, find_spark
 
 # Each is a module here with `add_arguments(parser)` and `run(args)`, but `submit` parses its own
 # words. Only the chosen one is imported, because the cluster's own pyspark must be found before
@@ -24,7 +24,6 @@ COMMANDS = {
     "pack": "archive this Python environment for YARN",
     "submit": "run train, score or evaluate through spark-submit",
 }
-_NEED_SPARK = ("train", "score", "evaluate")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -55,7 +54,7 @@ def _run(words: list[str]) -> None:
     if words[:1] == ["--verbose"] and len(words) > 1:
         words = [words[1], "--verbose", *words[2:]]
     name = _command_parser().parse_args(words[:1]).command
-    if name in _NEED_SPARK:
+    if name in SPARK_COMMANDS:
         find_spark()
     command = import_module(f"sparkboost.cli.{name}")
     if name == "submit":  # its words are spark-submit's, which argparse would mangle

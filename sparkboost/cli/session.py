@@ -9,16 +9,21 @@ from contextlib import contextmanager, nullcontext
 from pyspark import SparkConf, SparkContext
 from pyspark.sql import SparkSession
 
-from sparkboost.cli.launching import children_silenced, driver_memory, is_submitted, require_java
+from sparkboost.cli.launching import (
+    UNIX_SOCKET_SETTINGS,
+    children_silenced,
+    driver_memory,
+    is_submitted,
+    parse_conf,
+    require_java,
+)
 from sparkboost.core.errors import InputError
 
 _LOCAL_SETTINGS = {
     "spark.driver.host": "127.0.0.1",
     "spark.driver.bindAddress": "127.0.0.1",
     "spark.driver.maxResultSize": "0",
-    # Over TCP each task can wait 40 ms for an acknowledgement. Spark before 4.1 ignores this.
-    "spark.python.unix.domain.socket.enabled": "true",
-    "spark.python.unix.domain.socket.dir": "/tmp",  # a socket's path is limited to 107 bytes
+    **UNIX_SOCKET_SETTINGS,
     "spark.sql.session.timeZone": "UTC",
     "spark.sql.shuffle.partitions": str(2 * (os.cpu_count() or 1)),
 }
@@ -37,7 +42,8 @@ def add_spark_arguments(parser: argparse.ArgumentParser) -> None:
 @contextmanager
 def spark_session(args: argparse.Namespace, command: str) -> Iterator[SparkSession]:
     """A session that the caller already has is used as it is, and left running."""
-    settings = _asked_settings(args)
+    settings = {"spark.master": args.master} if args.master else {}
+    settings |= parse_conf(args.conf)
     if (active := SparkSession.getActiveSession()) is not None:
         yield active
         return
@@ -48,16 +54,6 @@ def spark_session(args: argparse.Namespace, command: str) -> Iterator[SparkSessi
         yield spark
     finally:
         spark.stop()
-
-
-def _asked_settings(args: argparse.Namespace) -> dict[str, str]:
-    settings = {"spark.master": args.master} if args.master else {}
-    for setting in args.conf:
-        key, equals, value = setting.partition("=")
-        if not equals:
-            raise InputError(f"--conf {setting} must have the form KEY=VALUE.")
-        settings[key] = value
-    return settings
 
 
 def start_session(settings: dict[str, str], name: str, verbose: bool = False) -> SparkSession:

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from sparkboost.cli.launching import SPARK_COMMANDS, UNIX_SOCKET_SETTINGS, parse_conf
 from sparkboost.core.errors import InputError
 
-COMMANDS = ("train", "score", "evaluate")
 DRIVER = Path(__file__).parent / "driver" / "sparkboost_driver.py"
 USAGE = """\
 usage: sparkboost submit [OPTIONS] [spark-submit options] train|score|evaluate ARGS
@@ -91,7 +91,7 @@ def parse(words: list[str]) -> Request:
                 request.settings_files.append(value)
             else:
                 request.spark.append((name, value))
-    if not rest or rest[0] not in COMMANDS:
+    if not rest or rest[0] not in SPARK_COMMANDS:
         found = f", not {rest[0]!r}" if rest else ""
         raise InputError(f"Name train, score or evaluate after the options{found}.\n\n{USAGE}")
     request.job = rest
@@ -132,8 +132,7 @@ def _defaults(master: str, known: dict[str, str], command: str) -> dict[str, str
     settings = {
         "spark.app.name": f"sparkboost {command}",
         "spark.driver.memory": "2g",
-        "spark.python.unix.domain.socket.enabled": "true",
-        "spark.python.unix.domain.socket.dir": "/tmp",
+        **UNIX_SOCKET_SETTINGS,
     }
     if master == "yarn":
         cores = known.get("spark.executor.cores", "4")
@@ -207,12 +206,7 @@ def _located(path: str, option: str) -> str:
 
 
 def _explicit_settings(request: Request) -> dict[str, str]:
-    settings = {}
-    for setting in request.values("--conf", "-c"):
-        key, joined, value = setting.partition("=")
-        if not joined:
-            raise InputError(f"--conf {setting} must have the form KEY=VALUE.")
-        settings[key] = value
+    settings = parse_conf(request.values("--conf", "-c"))
     for option, key in _OPTION_SETTINGS.items():
         if values := request.values(option):
             settings[key] = values[-1]
