@@ -8,9 +8,10 @@ from collections.abc import Iterable, Sequence
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from sparkboost.cli.files.names import counted, excerpt, fold
+from sparkboost.cli.files.names import excerpt, fold
 from sparkboost.cli.files.table import column
 from sparkboost.core.schema import FeatureSchema
+from sparkboost.report.wording import counted
 
 log = logging.getLogger("sparkboost")
 

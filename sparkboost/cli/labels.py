@@ -10,11 +10,12 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from sparkboost.cli.categories import look_alikes, spelling_key
-from sparkboost.cli.files.names import counted, excerpt, listed
+from sparkboost.cli.files.names import excerpt, listed
 from sparkboost.cli.files.table import column
 from sparkboost.cli.manifest import Manifest
 from sparkboost.core.config import MAX_CLASSES
 from sparkboost.core.errors import InputError
+from sparkboost.report.wording import counted
 
 log = logging.getLogger("sparkboost")
 

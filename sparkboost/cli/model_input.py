@@ -10,13 +10,14 @@ from pyspark.sql import DataFrame, SparkSession
 
 from sparkboost.cli.files.conversion import Request, read_columns
 from sparkboost.cli.files.libsvm import IndexRange
-from sparkboost.cli.files.names import counted, fold, listed, require_name
+from sparkboost.cli.files.names import fold, listed, require_name
 from sparkboost.cli.files.opening import open_table
 from sparkboost.cli.files.options import ReadOptions
 from sparkboost.cli.files.table import Table, column
 from sparkboost.cli.labels import clean_labels, encode_labels, refuse_unknown_labels
 from sparkboost.cli.manifest import Manifest
 from sparkboost.core.errors import InputError
+from sparkboost.report.wording import counted
 
 log = logging.getLogger("sparkboost")
 

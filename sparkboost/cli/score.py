@@ -11,7 +11,7 @@ from pyspark.sql import Column, DataFrame
 from sparkboost.cli.categories import review_new_categories
 from sparkboost.cli.csv_output import write_csv
 from sparkboost.cli.files.conversion import Request
-from sparkboost.cli.files.names import counted, first_repeat
+from sparkboost.cli.files.names import first_repeat
 from sparkboost.cli.files.options import ReadOptions, add_reading_arguments
 from sparkboost.cli.files.table import column
 from sparkboost.cli.labels import decode_labels
@@ -21,6 +21,7 @@ from sparkboost.cli.model_input import ModelInput
 from sparkboost.cli.output import add_output_arguments, output_folder
 from sparkboost.cli.session import add_spark_arguments, spark_session
 from sparkboost.core.errors import InputError
+from sparkboost.report.wording import counted
 
 log = logging.getLogger("sparkboost")
 

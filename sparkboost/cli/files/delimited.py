@@ -11,10 +11,11 @@ from pyspark.sql.types import StringType, StructField, StructType
 
 from sparkboost.cli.files.dialect import Dialect, Row, sniff_dialect
 from sparkboost.cli.files.listing import Listing
-from sparkboost.cli.files.names import counted, excerpt, first_repeat, listed
+from sparkboost.cli.files.names import excerpt, first_repeat, listed
 from sparkboost.cli.files.options import ReadOptions
 from sparkboost.cli.files.table import Table, column
 from sparkboost.core.errors import InputError
+from sparkboost.report.wording import counted
 
 log = logging.getLogger("sparkboost")
 

@@ -1,4 +1,4 @@
-"""Matching the column names that people type with those in a file."""
+"""Matching the column names that people type with those in a file, and quoting them."""
 
 import unicodedata
 from collections.abc import Iterable, Sequence
@@ -51,7 +51,3 @@ def listed(values: Sequence[object], most: int = 8) -> str:
 def excerpt(value: object, most: int = 80) -> str:
     """A value fit for a message: short, quoted, and with its control characters escaped."""
     return repr(value[:most] + "..." if isinstance(value, str) and len(value) > most else value)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" + ("" if count == 1 else "s")

@@ -9,8 +9,9 @@ from sparkboost.cli.files.cells import (
     Spelling,
     number_pattern,
 )
-from sparkboost.cli.files.names import counted, excerpt
+from sparkboost.cli.files.names import excerpt
 from sparkboost.core.errors import InputError
+from sparkboost.report.wording import counted
 
 _PLURALS = {
     "number": "numbers",
