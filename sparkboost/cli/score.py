@@ -49,7 +49,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     with spark_session(args, "score") as spark, ExitStack() as cleanup:
-        with output_folder(spark, args, [args.input, args.model, f"{args.model}/model"]) as folder:
+        inputs = [args.input, args.group_sizes, args.model, f"{args.model}/model"]
+        with output_folder(spark, args, inputs) as folder:
             model, manifest = load_model(spark, args.model)
             options = ReadOptions.from_arguments(args)
             source = ModelInput(spark, args.input, options, manifest, model.numFeatures, cleanup)

@@ -65,6 +65,7 @@ def run(args: argparse.Namespace) -> None:
         parameters = combine(_read_config(spark, args.config), assignments)
         _check_early(parameters, args.task)
         inputs = [args.input, args.validation, args.config]
+        inputs += [args.group_sizes, args.validation_group_sizes]
         with output_folder(spark, args, inputs) as folder:
             frame, manifest, initial = _read(spark, args, parameters, cleanup)
             estimator = estimator_class(manifest.task)(**parameters, **_column_params(manifest))

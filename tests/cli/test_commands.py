@@ -203,6 +203,23 @@ def test_a_mistake_gets_status_2_and_the_way_out(run, trained, tmp_path, words, 
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize(
+    "words",
+    [
+        "train --label churn --group-sizes",
+        "train --label churn --validation-group-sizes",
+        "score --model {top}/out --group-sizes",
+    ],
+)
+def test_an_output_that_holds_the_query_sizes_is_refused(run, trained, tmp_path, words):
+    sizes = tmp_path / "sizes.txt"
+    sizes.write_text("400\n")
+    given = [word.format(top=trained) for word in words.split()]
+    places = ("--input", trained / "customers.csv", "--output", tmp_path, "--overwrite")
+    assert "would be lost" in run(*given, sizes, *places, status=2).err
+    assert sizes.exists()
+
+
 def test_a_cut_parquet_file_is_a_plain_error_unless_verbose(run, customers, tmp_path, capsys):
     (tmp_path / "t.parquet").write_bytes(customers.to_parquet()[:-100])
     words = ["train", "--input", f"{tmp_path}/t.parquet", "--output", f"{tmp_path}/out"]
