@@ -20,13 +20,14 @@ _SHOWN_NAMES = 8
 def as_rows(data: Any, schema: FeatureSchema) -> Any:
     """Check the shape, and return a CSR matrix, a matrix of numbers or an ordered DataFrame."""
     pandas, sparse = sys.modules.get("pandas"), sys.modules.get("scipy.sparse")
-    if isinstance(data, Mapping):
+    is_sparse = sparse is not None and sparse.issparse(data)
+    if isinstance(data, Mapping) and not is_sparse:  # scipy's DOK format is a dict too
         data = _record(data, schema)
     if pandas and isinstance(data, pandas.Series):
         data = data.to_frame().T
     if pandas and isinstance(data, pandas.DataFrame):
         rows = data if schema.names is None else _by_name(data, schema.names)
-    elif sparse and sparse.issparse(data):
+    elif is_sparse:
         rows = _checked_csr(data.reshape(1, -1) if data.ndim == 1 else data)
     else:
         rows = _as_matrix(data)
@@ -42,11 +43,11 @@ def to_features(rows: Any, schema: FeatureSchema) -> Features:
     """Convert the result of `as_rows`, or a slice of it."""
     if isinstance(rows, np.ndarray):
         return _from_matrix(rows, schema)
-    if hasattr(rows, "indptr"):
-        if schema.vocabularies:
-            return _from_matrix(rows.toarray(), schema)
-        return sparse_features(rows.indptr, rows.indices, rows.data, schema.width, schema.missing)
-    return _from_matrix(_frame_values(rows, schema), schema)
+    if hasattr(rows, "iloc"):
+        return _from_matrix(_frame_values(rows, schema), schema)
+    if schema.vocabularies:
+        return _from_matrix(rows.toarray(), schema)
+    return sparse_features(rows.indptr, rows.indices, rows.data, schema.width, schema.missing)
 
 
 def to_offsets(base_margin: Any, rows: int, outputs: int) -> np.ndarray:

@@ -47,6 +47,7 @@ def test_predictions_go_through_the_link():
         scipy.sparse.csr_matrix,
         scipy.sparse.csc_array,
         scipy.sparse.coo_array,
+        scipy.sparse.dok_array,
     ],
 )
 @pytest.mark.parametrize("threads", [1, 3])
@@ -65,6 +66,11 @@ def test_unsorted_and_repeated_sparse_entries_mean_their_sum():
     booster = Booster(regression(FeatureSchema(2), stump(0), stump(1, values=(10, 20))))
     assert booster.predict(matrix).tolist() == [22]
     assert matrix.nnz == 3
+
+
+def test_a_column_called_indptr_does_not_make_a_frame_sparse():
+    booster = Booster(regression(FeatureSchema(1, ("indptr",)), stump(0, 40)))
+    assert booster.predict(pd.DataFrame({"indptr": [30, 50]})).tolist() == [1, 2]
 
 
 @pytest.mark.parametrize("dtype", [object, "string", "category", "string[pyarrow]"])
