@@ -5,8 +5,9 @@ from functools import cached_property
 
 from sparkboost.core.features import absent_value
 
+MAX_CATEGORIES = 2**24  # float32 holds every code below this
 # The count of a nominal feature from an XGBoost file that does not list its categories.
-UNLISTED = 2**24
+UNLISTED = MAX_CATEGORIES
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from sparkboost.core.labels import LabelRange
 from sparkboost.core.objectives import Objective
 from sparkboost.core.survey import Survey
 from sparkboost.ml import columns
-from sparkboost.ml.configuring import CLASSIFICATION, Values, make_objective
+from sparkboost.ml.configuring import CLASSIFICATION, PROBABILITY_LINKS, Values, make_objective
 from sparkboost.ml.estimator import SparkBoostEstimator
 from sparkboost.ml.generated_params import ClassifierParams, ClassifierSettings
 from sparkboost.ml.model import SparkBoostModel
@@ -42,7 +42,7 @@ class SparkBoostClassificationModel(ClassifierParams, SparkBoostModel):
 
     @staticmethod
     def _suits(ensemble: Ensemble) -> bool:
-        return ensemble.link in ("logit", "softmax")
+        return ensemble.link in PROBABILITY_LINKS
 
     @property
     def numClasses(self) -> int:
@@ -85,7 +85,7 @@ class SparkBoostClassifier(
         if values["objective"] is None:
             return _class_numbers(MAX_CLASSES, other)
         link = make_objective(values["objective"], CLASSIFICATION, values).link
-        if link not in ("logit", "softmax"):
+        if link not in PROBABILITY_LINKS:
             raise InputError(
                 f"The objective has the link {link!r}, but a classifier needs probabilities. "
                 "Set its link to 'logit' or 'softmax'."

@@ -40,6 +40,7 @@ RANKING: Makers = {
     "rank:map": lambda values: ranking.MapRanking(),
     "rank:pairwise": lambda values: ranking.PairwiseRanking(),
 }
+PROBABILITY_LINKS = ("logit", "softmax")
 _OBJECTIVE_PARAMETERS = ("scalePosWeight", "quantileAlpha", "huberSlope", "tweedieVariancePower")
 
 

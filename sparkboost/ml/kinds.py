@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from sparkboost.core.config import MAX_FEATURES
 from sparkboost.core.metrics import Metric
 from sparkboost.core.objectives import Objective
 from sparkboost.ml.custom import reference_to
@@ -77,7 +78,7 @@ def _directions(value: Any) -> dict[str, int] | list[int]:
         return _list(_int, value)
     if all(isinstance(key, str) for key in value):
         return {key: _int(direction) for key, direction in value.items()}
-    if not all(0 <= _int(key) < 2**25 for key in value):
+    if not all(0 <= _int(key) < MAX_FEATURES for key in value):
         raise TypeError
     return [_int(value.get(feature, 0)) for feature in range(int(max(value)) + 1)]
 

@@ -20,7 +20,7 @@ from sparkboost.core.formats.document import Field, damaged
 from sparkboost.core.importance import used_importance
 from sparkboost.core.labels import LabelRange
 from sparkboost.ml import scoring
-from sparkboost.ml.configuring import make_metrics
+from sparkboost.ml.configuring import PROBABILITY_LINKS, make_metrics
 from sparkboost.ml.declarations import DECLARED
 from sparkboost.ml.generated_params import CommonParams
 from sparkboost.ml.measuring import measure
@@ -68,7 +68,7 @@ class SparkBoostModel(CommonParams, Model, MLWritable, MLReadable[Any]):
     @classmethod
     def _check_suits(cls, ensemble: Ensemble) -> None:
         if not cls._suits(ensemble):
-            kind = "Classification" if ensemble.link in ("logit", "softmax") else "Regression"
+            kind = "Classification" if ensemble.link in PROBABILITY_LINKS else "Regression"
             raise InputError(
                 f"A model with the objective {ensemble.objective} is not a {cls.__name__}. "
                 f"Use SparkBoost{kind}Model."

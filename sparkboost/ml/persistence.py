@@ -17,7 +17,6 @@ from sparkboost.ml.summary import TrainingSummary
 
 VERSION = 1
 _KEY = "sparkboost"
-_MAX_COUNT = 2**31 - 1
 _SPELLED = ("nan", "inf", "-inf")
 
 
@@ -94,8 +93,8 @@ def read_summary(summary: Field) -> TrainingSummary:
     has_best = "best_iteration" in summary
     return TrainingSummary(
         scores=[numbers(scores) for scores in summary["scores"].elements()],
-        first_round=summary["first_round"].integer(0, _MAX_COUNT),
-        best_iteration=summary["best_iteration"].integer(0, _MAX_COUNT) if has_best else None,
+        first_round=summary["first_round"].integer(0),
+        best_iteration=summary["best_iteration"].integer(0) if has_best else None,
         seconds=numbers(summary["seconds"]),
     )
 

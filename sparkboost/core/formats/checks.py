@@ -6,11 +6,10 @@ from sparkboost.core.ensemble import Ensemble
 from sparkboost.core.features import starts_of
 from sparkboost.core.formats.document import damaged
 from sparkboost.core.links import LINKS
-from sparkboost.core.schema import FeatureSchema
+from sparkboost.core.schema import MAX_CATEGORIES, FeatureSchema
 from sparkboost.core.tree import LEAF, Tree, join_nodes
 
 MAX_WIDTH = 2**31 - 1  # of a Spark vector
-MAX_CATEGORIES = 2**24  # float32 holds every code below this
 _MAX_CATEGORY_BYTES = 2**30  # a short file must not unpack into bit sets that fill the memory
 
 

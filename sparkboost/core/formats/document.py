@@ -11,6 +11,8 @@ import numpy as np
 
 from sparkboost.core.errors import InputError
 
+MAX_COUNT = 2**31 - 1
+
 
 def damaged(problem: str) -> InputError:
     return InputError(f"The model is damaged: {problem}. Copy it again, or save it again.")
@@ -59,7 +61,7 @@ class Field:
             self.reject("a list of texts")
         return tuple(self.value)
 
-    def integer(self, low: int, high: int) -> int:
+    def integer(self, low: int, high: int = MAX_COUNT) -> int:
         if type(self.value) is not int or not low <= self.value <= high:
             self.reject(f"an integer from {low} to {high}")
         return self.value
@@ -87,7 +89,7 @@ class Field:
             parts = pair.elements()
             if len(parts) != 2:
                 pair.reject("a feature's index and its description")
-            yield parts[0].integer(0, 2**31 - 1), parts[1]
+            yield parts[0].integer(0), parts[1]
 
     def array(self, dtype: type[np.int64] | type[np.float64], length: int | None = None) -> Any:
         items = self._typed(list, "a list")

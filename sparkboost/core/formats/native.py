@@ -12,9 +12,9 @@ import numpy as np
 from sparkboost.core.ensemble import Ensemble
 from sparkboost.core.errors import InputError
 from sparkboost.core.features import starts_of
-from sparkboost.core.formats.checks import MAX_CATEGORIES, MAX_WIDTH, check_ensemble
+from sparkboost.core.formats.checks import MAX_WIDTH, check_ensemble
 from sparkboost.core.formats.document import Field, damaged, parse
-from sparkboost.core.schema import FeatureSchema
+from sparkboost.core.schema import MAX_CATEGORIES, FeatureSchema
 from sparkboost.core.tree import NODE, Tree, join_nodes
 
 FORMAT = "sparkboost"
@@ -55,7 +55,7 @@ def loads(text: str | bytes) -> Ensemble:
     document = parse(text)
     _check_format(document)
     base_margins = tuple(margin.number() for margin in document["base_margins"].elements())
-    parallel_trees = document["parallel_trees"].integer(1, 2**31 - 1)
+    parallel_trees = document["parallel_trees"].integer(1)
     parameters = document["objective_parameters"].members()
     ensemble = Ensemble(
         schema=read_schema(document["features"]),
@@ -80,7 +80,7 @@ def _check_format(document: Field) -> None:
 
 
 def check_version(field: Field, newest: int) -> None:
-    version = field.integer(1, 2**31 - 1)
+    version = field.integer(1)
     if version > newest:
         raise InputError(
             f"The model has format version {version}, and this sparkboost reads up to version "

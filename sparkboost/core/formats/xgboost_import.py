@@ -9,15 +9,14 @@ import numpy as np
 from sparkboost.core.ensemble import Ensemble
 from sparkboost.core.errors import InputError
 from sparkboost.core.features import ABOVE_ALL
-from sparkboost.core.formats.checks import MAX_CATEGORIES, MAX_WIDTH, check_ensemble
-from sparkboost.core.formats.document import Field, damaged, parse
-from sparkboost.core.formats.native import read_schema
+from sparkboost.core.formats.checks import MAX_WIDTH, check_ensemble
+from sparkboost.core.formats.document import MAX_COUNT, Field, damaged, parse
+from sparkboost.core.formats.native import FORMAT, read_schema
 from sparkboost.core.formats.xgboost_objectives import ALIASES, ATTRIBUTE, OBJECTIVES
 from sparkboost.core.links import LINKS
-from sparkboost.core.schema import UNLISTED, FeatureSchema
+from sparkboost.core.schema import MAX_CATEGORIES, UNLISTED, FeatureSchema
 from sparkboost.core.tree import LEAF, NODE, Tree
 
-_MAX_COUNT = 2**31 - 1
 _MAX_CLASSES = 2**20
 _BINARY_HEADS = ("{L", "{i", "{U", "{$", "binf")
 _MIN_PROBABILITY = 1e-6  # XGBoost holds a logistic base score this far from 0 and 1
@@ -63,14 +62,14 @@ def _learner(text: str | bytes) -> Field:
     if head.startswith("\x80"):
         raise InputError(f"This is a pickle, which is not safe to open. {fix}")
     document = parse(text)
-    if "format" in document and document["format"].value == "sparkboost":
+    if "format" in document and document["format"].value == FORMAT:
         raise InputError("This is a sparkboost model. Open it with Booster.load(path).")
     if "learner" not in document:
         raise InputError(f"This is not an XGBoost model; a dump of its trees is not enough. {fix}")
     return document["learner"]
 
 
-def _count(field: Field, low: int, high: int = _MAX_COUNT) -> int:
+def _count(field: Field, low: int, high: int = MAX_COUNT) -> int:
     """XGBoost writes its scalar parameters as text."""
     text = field.text()
     if not (text.isdecimal() and len(text) < 20 and low <= int(text) <= high):
