@@ -94,8 +94,8 @@ class SparkBoostClassifier(
 
     def _task(self, values: Values, df: DataFrame, survey: Survey) -> tuple[Objective, int]:
         # StringIndexer's count holds even when a fold lacks the last class.
-        attribute = columns.find(df, values["labelCol"], "labelCol").metadata.get("ml_attr", {})
-        declared = min(attribute.get("num_vals") or len(attribute.get("vals", ())), MAX_CLASSES)
+        attribute = columns.ml_attribute(columns.find(df, values["labelCol"], "labelCol"))
+        declared = min(columns.nominal_count(attribute), MAX_CLASSES)
         known = 0 if self._initial is None else self._initial.num_outputs
         classes = max(int(survey.largest_label) + 1, declared, known, 2)
         choice = values["objective"] or ("binary:logistic" if classes == 2 else "multi:softprob")

@@ -44,6 +44,16 @@ def column_of(field: T.StructField) -> Column:
     return F.col("`" + field.name.replace("`", "``") + "`")
 
 
+def ml_attribute(field: T.StructField) -> dict[str, Any]:
+    """What MLlib's feature stages have noted about a column."""
+    return field.metadata.get("ml_attr", {})
+
+
+def nominal_count(attribute: dict[str, Any]) -> int:
+    """The number of values that an attribute declares, or 0."""
+    return attribute.get("num_vals") or len(attribute.get("vals", ()))
+
+
 def wrong_type(field: T.StructField, parameter: str, wanted: str, fix: str) -> InputError:
     return InputError(
         f"Column {field.name!r} ({parameter}) has the type {field.dataType.simpleString()}, but "

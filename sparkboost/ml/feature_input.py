@@ -22,6 +22,7 @@ class FeatureInput:
     def of(df: DataFrame, vector_name: str, plain_names: list[str] | None) -> "FeatureInput":
         if plain_names is None:
             return FeatureInput([columns.find(df, vector_name, "featuresCol")], True)
+        # `find` scans the whole schema, which is quadratic over thousands of columns.
         exact = {field.name: field for field in df.schema.fields}
         is_unambiguous = len(exact) == len(df.schema.fields)
         fields = [
@@ -53,7 +54,7 @@ class FeatureInput:
         if self.has_vectors:
             return _vector_schema(self.fields[0], missing, max_categories)
         kinds = dict(enumerate(map(columns.feature_kind, self.fields)))
-        attributes = {i: field.metadata.get("ml_attr", {}) for i, field in enumerate(self.fields)}
+        attributes = dict(enumerate(map(columns.ml_attribute, self.fields)))
         texts = {i: self.fields[i] for i, kind in kinds.items() if kind == "text"}
         return FeatureSchema(
             len(self.fields),
@@ -74,7 +75,7 @@ class FeatureInput:
         """Check these features against a model's, and put plain columns in the model's order."""
         if self.has_vectors:
             field = self.fields[0]
-            width = field.metadata.get("ml_attr", {}).get("num_attrs", schema.width)
+            width = columns.ml_attribute(field).get("num_attrs", schema.width)
             if width != schema.width:
                 raise InputError(width_message(field.name, width, schema.width))
             if schema.vocabularies:
@@ -82,8 +83,7 @@ class FeatureInput:
                     f"The model has text features, which the vector column {field.name!r} cannot "
                     "hold. Set featuresCols to the columns that it was trained on."
                 )
-            groups = field.metadata.get("ml_attr", {}).get("attrs", {}).values()
-            _check_order({a["idx"]: a.get("name") for group in groups for a in group}, schema)
+            _check_order(_slot_names(field), schema)
             return self
         if len(self.fields) != schema.width:
             raise InputError(
@@ -105,11 +105,11 @@ class FeatureInput:
         return FeatureInput(fields, False)
 
 
-def _check_order(names: dict[int, str | None], schema: FeatureSchema) -> None:
+def _check_order(names: dict[int, str], schema: FeatureSchema) -> None:
     """Features with new names go by position, but one of the model's own must be in its place."""
     places = {name: index for index, name in enumerate(schema.names or ())}
     for index, name in names.items():
-        if name is not None and places.get(name, index) != index:
+        if places.get(name, index) != index:
             raise InputError(
                 f"The feature {name!r} is at position {index}, where the model has "
                 f"{schema.name(index)!r}. Give the features that it was trained on, in that order."
@@ -128,14 +128,18 @@ def _is_unordered(attribute: dict[str, Any]) -> bool:
 
 
 def _code_count(attribute: dict[str, Any], max_categories: int) -> int:
-    count = attribute.get("num_vals") or len(attribute.get("vals", ())) or max_categories
-    return min(count, max_categories)
+    return min(columns.nominal_count(attribute) or max_categories, max_categories)
+
+
+def _slot_names(field: StructField) -> dict[int, str]:
+    """The names that a vector column's metadata gives, by position."""
+    groups = columns.ml_attribute(field).get("attrs", {}).values()
+    return {slot["idx"]: slot["name"] for group in groups for slot in group if "name" in slot}
 
 
 def _vector_schema(field: StructField, missing: float, max_categories: int) -> FeatureSchema:
-    metadata = field.metadata.get("ml_attr", {})
+    metadata, named = columns.ml_attribute(field), _slot_names(field)
     width, groups = metadata.get("num_attrs", 0), metadata.get("attrs", {})
-    named = {a["idx"]: a["name"] for group in groups.values() for a in group if "name" in a}
     names = tuple(named.get(index, f"f{index}") for index in range(width)) if named else None
     nominal = {
         attribute["idx"]: _code_count(attribute, max_categories)
