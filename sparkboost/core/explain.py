@@ -57,7 +57,7 @@ def sparse_contributions(
     used = used_features(forest)
     slots = np.searchsorted(used, forest.nodes["feature"])
     depth = int(tree_depths(forest.nodes, forest.roots).max(initial=0))
-    points, weights = _quadrature(min(depth, len(used)) // 2 + min(depth, len(used)) % 2)
+    points, weights = _quadrature((min(depth, len(used)) + 1) // 2)
     shape = (ensemble.num_outputs, len(used) + 1)
     cells = max((depth + 1) * len(points), shape[0] * shape[1])
     step = min(max(_BLOCK_CELLS // cells, 1), _BLOCK_ROWS)

@@ -34,7 +34,7 @@ def reference_to(value: Any, base: type) -> dict[str, Any]:
 
 
 def instance_of(reference: dict[str, Any], base: type[Base]) -> Base:
-    """Only a fit calls this. Loading and scoring never import the class."""
+    """For `fit` and `evaluate`. Loading and scoring never import the class."""
     module, _, qualified_name = reference["class"].partition(":")
     try:
         kind: Any = import_module(module)

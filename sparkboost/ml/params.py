@@ -10,7 +10,7 @@ from sparkboost.ml.declarations import DECLARED
 
 Stage = TypeVar("Stage", bound="DeclaredParams")
 
-_MLLIB_NAMES = {
+_FOREIGN_NAMES = {  # MLlib's and xgboost.spark's
     "lossType": "objective",
     "minInfoGain": "gamma",
     "minInstancesPerNode": "minChildWeight",
@@ -51,7 +51,7 @@ class DeclaredParams(Params):
 
     def _unknown(self, name: str) -> UnknownParameterError:
         names = self._declared_names()
-        aliases = {alias: own for own in names for alias in DECLARED[own].xgboost} | _MLLIB_NAMES
+        aliases = {alias: own for own in names for alias in DECLARED[own].xgboost} | _FOREIGN_NAMES
         plain = {own.lower(): own for own in names}
         close = get_close_matches(name.replace("_", "").lower(), plain, 1, 0.75)
         meant = aliases.get(name) or (plain[close[0]] if close and name not in DECLARED else None)

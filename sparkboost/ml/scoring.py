@@ -78,7 +78,7 @@ def transform(
     names = output_names(stage)
     if not names:
         return df
-    scores = "_".join(["sparkboost", stage.uid])
+    scores = f"sparkboost_{stage.uid}"
     rows, struct = score(stage, model, df, tuple(sources[parameter] for parameter in names))
     scored = rows.withColumn(scores, struct)
     outputs = []

@@ -124,7 +124,9 @@ def _base_score(ensemble: Ensemble) -> tuple[str, np.ndarray]:
     if not (low <= margins[0] <= high and (margins == margins[0]).all()):
         if not ensemble.trees:
             raise InputError("XGBoost's base score cannot hold this model. Train a round first.")
-        shifts, margins = shifts if ensemble.needs_offsets else margins, shifts
+        if not ensemble.needs_offsets:  # offsets replace the base score, but not a leaf
+            shifts = margins
+        margins = np.zeros_like(margins)
     score = margins if ensemble.link == "softmax" else ensemble.predictions(margins[None])[0]
     return repr(_floats(score, "The base score")[0]), shifts
 
