@@ -14,7 +14,7 @@ from sparkboost.core.labels import LabelRange
 from sparkboost.core.objectives import Objective
 from sparkboost.core.survey import Survey
 from sparkboost.ml import columns
-from sparkboost.ml.configuring import CLASSIFICATION, Values, make_objective
+from sparkboost.ml.configuring import CLASSIFICATION, PROBABILITY_LINKS, Values, make_objective
 from sparkboost.ml.estimator import SparkBoostEstimator
 from sparkboost.ml.generated_params import ClassifierParams, ClassifierSettings
 from sparkboost.ml.model import SparkBoostModel
@@ -42,7 +42,7 @@ class SparkBoostClassificationModel(ClassifierParams, SparkBoostModel):
 
     @staticmethod
     def _suits(ensemble: Ensemble) -> bool:
-        return ensemble.link in ("logit", "softmax")
+        return ensemble.link in PROBABILITY_LINKS
 
     @property
     def numClasses(self) -> int:
@@ -85,7 +85,7 @@ class SparkBoostClassifier(
         if values["objective"] is None:
             return _class_numbers(MAX_CLASSES, other)
         link = make_objective(values["objective"], CLASSIFICATION, values).link
-        if link not in ("logit", "softmax"):
+        if link not in PROBABILITY_LINKS:
             raise InputError(
                 f"The objective has the link {link!r}, but a classifier needs probabilities. "
                 "Set its link to 'logit' or 'softmax'."
@@ -94,8 +94,8 @@ class SparkBoostClassifier(
 
     def _task(self, values: Values, df: DataFrame, survey: Survey) -> tuple[Objective, int]:
         # StringIndexer's count holds even when a fold lacks the last class.
-        attribute = columns.find(df, values["labelCol"], "labelCol").metadata.get("ml_attr", {})
-        declared = min(attribute.get("num_vals") or len(attribute.get("vals", ())), MAX_CLASSES)
+        attribute = columns.ml_attribute(columns.find(df, values["labelCol"], "labelCol"))
+        declared = min(columns.nominal_count(attribute), MAX_CLASSES)
         known = 0 if self._initial is None else self._initial.num_outputs
         classes = max(int(survey.largest_label) + 1, declared, known, 2)
         choice = values["objective"] or ("binary:logistic" if classes == 2 else "multi:softprob")
