@@ -117,11 +117,6 @@ def add_margins(forest: Forest, features: Features, margins: np.ndarray) -> None
     Predictor(forest).add_margins(features, margins)
 
 
-def leaf_indices(forest: Forest, features: Features) -> np.ndarray:
-    """`Predictor.leaf_indices`, for trees that are used once."""
-    return Predictor(forest).leaf_indices(features)
-
-
 @kernel
 def _lay_out(
     nodes: np.ndarray,

@@ -10,7 +10,6 @@ from hypothesis.extra.numpy import arrays
 from sparkboost.core import boosting, objectives, ranking, training
 from sparkboost.core.errors import InputError
 from sparkboost.core.metrics import Metric, metric_named
-from sparkboost.core.predictor import leaf_indices
 from sparkboost.core.tree import LEAF
 from tests.fitting import (
     assert_same_trees,
@@ -99,7 +98,7 @@ def test_exact_finds_the_gain_that_brute_force_does(x, y, sparse):
     root = model.trees[0].nodes[0]
     assert root["gain"] == pytest.approx(max([0, *gains]), abs=2e-6)
     if root["left"] != LEAF:
-        left = leaf_indices(model.forest, features_of(x))[:, 0] == 1
+        left = model.predictor.leaf_indices(features_of(x))[:, 0] == 1
         assert score(left) + score(~left) - score(left | ~left) == pytest.approx(root["gain"])
 
 
