@@ -23,6 +23,7 @@ from sparkboost.core.config import Config
 from sparkboost.core.ensemble import Ensemble
 from sparkboost.core.errors import InputError
 from sparkboost.core.formats import native
+from sparkboost.core.formats.document import Field
 from sparkboost.core.labels import LabelRange
 from sparkboost.core.objectives import Objective
 from sparkboost.core.progress import FitState, Progress, Stopwatch
@@ -100,7 +101,7 @@ class SparkBoostEstimator(
         return StageReader(cls)
 
     @classmethod
-    def _restore(cls: type[Self], ensemble: Ensemble | None, extras: dict[str, Any]) -> Self:
+    def _restore(cls: type[Self], ensemble: Ensemble | None, extras: Field) -> Self:
         return cls().setInitialModel(None if ensemble is None else Booster(ensemble))
 
     def _fit(self, dataset: DataFrame) -> Fitted:
