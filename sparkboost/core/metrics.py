@@ -11,6 +11,7 @@ from sparkboost.core import ranking
 from sparkboost.core.errors import InputError
 from sparkboost.core.jit import kernel
 from sparkboost.core.links import LINKS
+from sparkboost.core.objectives import PseudoHuber, QuantileError, Tweedie
 
 SCORE_BINS = 2**16
 
@@ -251,17 +252,19 @@ def _is_tweedie_power(text: str) -> bool:
 def _row_metrics(link: str, parameters: dict[str, float]) -> list[Metric]:
     if link == "softmax":
         return [_Mean("mlogloss", _class_surprise), _Mean("merror", _wrong_class)]
+    alpha = parameters.get("quantile_alpha", QuantileError.quantile_alpha)
+    slope = parameters.get("huber_slope", PseudoHuber.huber_slope)
     metrics: list[Metric] = [
         _RootMean("rmse", _squared),
         _Mean("mae", _absolute),
         _Mean("mape", _relative),
-        _Mean("quantile", partial(_pinball, parameters.get("quantile_alpha", 0.5))),
-        _Mean("mphe", partial(_pseudo_huber, parameters.get("huber_slope", 1.0))),
+        _Mean("quantile", partial(_pinball, alpha)),
+        _Mean("mphe", partial(_pseudo_huber, slope)),
     ]
     if link == "logit":
         metrics += [_LogLoss(), _Mean("error", _wrong_side), _Auc(), _AucPr()]
     if link == "log":
-        power = parameters.get("tweedie_variance_power", 1.5)
+        power = parameters.get("tweedie_variance_power", Tweedie.tweedie_variance_power)
         metrics += [
             _Mean("poisson-nloglik", _poisson_nloglik),
             _Mean("poisson-deviance", _poisson_deviance),

@@ -161,21 +161,24 @@ class AbsoluteError(Objective):
 
 
 class QuantileError(Objective):
+    quantile_alpha: float = 0.5
+
     name = "reg:quantileerror"
     default_metric = "quantile"
 
-    def __init__(self, quantile_alpha: float = 0.5) -> None:
-        self.leaf_quantile = self.alpha = quantile_alpha
+    def __init__(self, quantile_alpha: float = quantile_alpha) -> None:
+        self.leaf_quantile = self.quantile_alpha = quantile_alpha
 
     def gradients(self, margins: np.ndarray, labels: np.ndarray) -> Gradients:
         """The hessian is a surrogate, as for absolute error."""
-        return np.where(margins >= labels, 1 - self.alpha, -self.alpha), np.ones(len(labels))
+        alpha = self.quantile_alpha
+        return np.where(margins >= labels, 1 - alpha, -alpha), np.ones(len(labels))
 
     def parameters(self) -> dict[str, float]:
-        return {"quantile_alpha": self.alpha}
+        return {"quantile_alpha": self.quantile_alpha}
 
     def _base_score(self, labels: LabelSummary) -> float:
-        return labels.quantile(self.alpha)
+        return labels.quantile(self.quantile_alpha)
 
 
 @dataclass(frozen=True)

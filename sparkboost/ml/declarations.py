@@ -6,6 +6,7 @@ from typing import Any
 
 from sparkboost.core.config import MAX_LEAVES, Config
 from sparkboost.core.errors import InputError
+from sparkboost.core.objectives import PseudoHuber, QuantileError, Tweedie
 from sparkboost.ml import kinds
 from sparkboost.ml.kinds import Kind
 
@@ -312,7 +313,7 @@ _LEARNING = [
         "quantileAlpha",
         kinds.number("a number between 0 and 1", lambda value: 0 < value < 1),
         "The quantile of reg:quantileerror.",
-        0.5,
+        QuantileError.quantile_alpha,
         ("quantile_alpha",),
         stages=(REGRESSOR,),
     ),
@@ -320,7 +321,7 @@ _LEARNING = [
         "huberSlope",
         kinds.POSITIVE,
         "The error at which reg:pseudohubererror turns from squared to absolute.",
-        1.0,
+        PseudoHuber.huber_slope,
         ("huber_slope",),
         stages=(REGRESSOR,),
     ),
@@ -328,7 +329,7 @@ _LEARNING = [
         "tweedieVariancePower",
         kinds.number("a number between 1 and 2", lambda value: 1 < value < 2),
         "The power of reg:tweedie: near 1 it is like Poisson, and near 2 like gamma.",
-        1.5,
+        Tweedie.tweedie_variance_power,
         ("tweedie_variance_power",),
         stages=(REGRESSOR,),
     ),

@@ -194,3 +194,8 @@ def test_xgboosts_own_parameters_give_xgboosts_model(df):
 def test_xgboost_parameters_without_a_counterpart_are_refused(params, message):
     with pytest.raises(InputError, match=message):
         SparkBoostRegressor.fromXGBoostParams(params)
+
+
+def test_a_quantile_objective_is_stored_with_its_own_quantile():
+    estimator = SparkBoostRegressor(objective=objectives.QuantileError(0.2))
+    assert estimator.getObjective()["args"] == {"quantile_alpha": 0.2}

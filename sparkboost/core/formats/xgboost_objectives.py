@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from sparkboost.core.objectives import Poisson, PseudoHuber, QuantileError, Tweedie
+
 # XGBoost keeps attributes that it does not know. This one holds what its format has no field for.
 ATTRIBUTE = "sparkboost"
 
@@ -23,11 +25,15 @@ OBJECTIVES = {
     "reg:squaredlogerror": Description("identity", None, {}),
     "reg:logistic": _regression("logit"),
     "reg:absoluteerror": Description("identity", None, {}),
-    "reg:quantileerror": Description("identity", "quantile_loss_param", {"quantile_alpha": 0.5}),
-    "reg:pseudohubererror": Description("identity", "pseudo_huber_param", {"huber_slope": 1.0}),
-    "count:poisson": Description("log", "poisson_regression_param", {"max_delta_step": 0.7}),
+    "reg:quantileerror": Description(
+        "identity", "quantile_loss_param", QuantileError().parameters()
+    ),
+    "reg:pseudohubererror": Description(
+        "identity", "pseudo_huber_param", PseudoHuber().parameters()
+    ),
+    "count:poisson": Description("log", "poisson_regression_param", Poisson().parameters()),
     "reg:gamma": _regression("log"),
-    "reg:tweedie": Description("log", "tweedie_regression_param", {"tweedie_variance_power": 1.5}),
+    "reg:tweedie": Description("log", "tweedie_regression_param", Tweedie().parameters()),
     "survival:cox": Description("log", None, {}),
     "binary:logistic": _regression("logit"),
     "binary:logitraw": _regression("identity"),
