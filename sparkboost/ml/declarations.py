@@ -77,7 +77,12 @@ _COLUMNS = [
         scoring=True,
     ),
     _column(
-        "groupCol", "The query id, of any atomic type.", "group", stages=(RANKER,), scoring=True
+        "groupCol",
+        "The query id, of any atomic type.",
+        "group",
+        xgboost=("qid_col",),
+        stages=(RANKER,),
+        scoring=True,
     ),
     _column("predictionCol", "Output: the class, value or score.", "prediction", scoring=True),
     _column(
@@ -107,6 +112,7 @@ _COLUMNS = [
     _column(
         "contribCol",
         "Output, when set: a vector of SHAP values, bias last, class after class.",
+        xgboost=("pred_contrib_col",),
         scoring=True,
     ),
 ]

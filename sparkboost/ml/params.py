@@ -10,14 +10,13 @@ from sparkboost.ml.declarations import DECLARED
 
 Stage = TypeVar("Stage", bound="DeclaredParams")
 
-_FOREIGN_NAMES = {  # MLlib's and xgboost.spark's
+_FOREIGN_NAMES = {  # MLlib's
     "lossType": "objective",
     "minInfoGain": "gamma",
     "minInstancesPerNode": "minChildWeight",
     "featureSubsetStrategy": "colsampleByNode",
     "validationTol": "earlyStoppingRounds",
     "numTrees": "numParallelTrees",
-    "qid_col": "groupCol",
 }
 
 

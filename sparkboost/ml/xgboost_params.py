@@ -38,9 +38,7 @@ _FIXED = {
     "lambdarank_normalization": True,
     "ndcg_exp_gain": True,
 }
-_NAMES = {alias: name for name, declared in DECLARED.items() for alias in declared.xgboost} | {
-    "qid_col": "groupCol"
-}
+_NAMES = {alias: name for name, declared in DECLARED.items() for alias in declared.xgboost}
 _VALUES = {"objective": ALIASES, "treeMethod": {"auto": "hist", "gpu_hist": "hist"}}
 
 
@@ -71,8 +69,6 @@ def _name_for(given: str, value: Any) -> str:
     name = re.sub("_([a-z])", lambda letter: letter[1].upper(), given)  # label_col and the like
     if name == "featuresCol" and not isinstance(value, str):
         return "featuresCols"
-    if name == "predContribCol":
-        return "contribCol"
     if name not in DECLARED:
         raise InputError(
             f"XGBoost's parameter {given!r} has no counterpart in sparkboost. Remove it."

@@ -199,3 +199,12 @@ def test_xgboost_parameters_without_a_counterpart_are_refused(params, message):
 def test_a_quantile_objective_is_stored_with_its_own_quantile():
     estimator = SparkBoostRegressor(objective=objectives.QuantileError(0.2))
     assert estimator.getObjective()["args"] == {"quantile_alpha": 0.2}
+
+
+@pytest.mark.parametrize(
+    ("theirs", "ours"), [("qid_col", "groupCol"), ("pred_contrib_col", "contribCol")]
+)
+def test_xgboosts_column_names_are_translated_and_suggested(theirs, ours):
+    assert SparkBoostRanker.fromXGBoostParams({theirs: "c"}).getOrDefault(ours) == "c"
+    with pytest.raises(TypeError, match=f"Use {ours}"):
+        SparkBoostRanker(**{theirs: "c"})
