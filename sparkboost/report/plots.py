@@ -90,8 +90,7 @@ def plot_contributions(booster: Booster, X: Any, top: int = 20) -> Figure:
     columns = feature_columns(to_features(as_rows(X, schema), schema), used)
     span = np.abs(values[:, order]).max()
     for row, slot in enumerate(order):
-        shades = pd.Series(columns[slot]).rank()
-        shades = ((shades - shades.min()) / (shades.max() - shades.min())).to_numpy()
+        shades = _shades(columns[slot])
         if used[slot] in schema.category_counts:
             shades = np.full(len(shades), np.nan)
         colors = _LOW_TO_HIGH.with_extremes(bad=style.PALE)(shades)
@@ -102,6 +101,15 @@ def plot_contributions(booster: Booster, X: Any, top: int = 20) -> Figure:
     style.name_axes(axes, "SHAP value: what the feature adds to the margin")
     _explain_colors(axes)
     return figure
+
+
+def _shades(values: np.ndarray) -> np.ndarray:
+    """Ranks from 0 to 1. A constant is neither low nor high, and only a missing value is NaN."""
+    ranks = pd.Series(values).rank()
+    low, high = ranks.min(), ranks.max()
+    if low == high:
+        return np.where(ranks.isna(), np.nan, 0.5)
+    return ((ranks - low) / (high - low)).to_numpy()
 
 
 def _swarm(values: np.ndarray, span: float) -> np.ndarray:

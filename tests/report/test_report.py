@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
+from matplotlib.colors import to_hex
 from sklearn import calibration, metrics
 
 from sparkboost import Booster, InputError
 from sparkboost.core.schema import FeatureSchema
-from sparkboost.report import diagnostics, plots
+from sparkboost.report import diagnostics, plots, style
 from sparkboost.report.page import render_report
 from sparkboost.report.terminal import describe
 from tests.handmade import random_ensemble, random_rows, regression, stump
@@ -126,6 +127,13 @@ def test_importance_bars_are_the_used_features_in_order():
     (axes,) = plots.plot_importance(SMALL, "weight").axes
     assert [label.get_text() for label in axes.get_yticklabels()] == ["c", "a"]
     assert [bar.get_width() for bar in axes.patches] == [2, 1]
+
+
+def test_only_the_missing_values_of_a_constant_feature_are_coloured_as_missing():
+    booster = Booster(regression(FeatureSchema(1), stump(0)))
+    (axes,) = plots.plot_contributions(booster, np.array([[3], [np.nan], [3]])).axes
+    colors = axes.collections[0].get_facecolors()
+    assert [to_hex(color) == to_hex(style.PALE) for color in colors] == [False, True, False]
 
 
 def test_history_has_a_panel_for_each_metric_with_the_best_round_marked():
