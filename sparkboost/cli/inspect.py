@@ -1,19 +1,25 @@
 """Print a summary of a model. One on this machine's disk needs neither Spark nor Java."""
 
 import argparse
+import os
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from sparkboost.cli.files.names import listed
 from sparkboost.cli.launching import find_spark
-from sparkboost.cli.manifest import FILE_NAME, Manifest
+from sparkboost.cli.manifest import Manifest, find_manifest
 from sparkboost.core.booster import Booster
+from sparkboost.core.errors import InputError
+from sparkboost.core.formats import native
 from sparkboost.report.terminal import describe
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--model", required=True, metavar="DIR", help="the output of train, or a saved model"
+        "--model",
+        required=True,
+        metavar="DIR",
+        help="the output of train, or a saved model's folder",
     )
     parser.set_defaults(master=None, conf=[])
 
@@ -27,16 +33,28 @@ def run(args: argparse.Namespace) -> None:
     print(describe(booster))
 
 
-def _load(folder: Path) -> tuple[Booster, Manifest | None]:
-    booster, file = Booster.load(folder), folder / FILE_NAME
-    return booster, Manifest.loads(file.read_bytes(), str(file)) if file.is_file() else None
+def _load(path: Path) -> tuple[Booster, Manifest | None]:
+    booster, file = Booster.load(path), find_manifest(os.path.abspath(path), os.path.isfile)
+    return booster, None if file is None else Manifest.loads(Path(file).read_bytes(), file)
 
 
-def _load_through_spark(args: argparse.Namespace) -> tuple[Booster, Manifest]:
+def _load_through_spark(args: argparse.Namespace) -> tuple[Booster, Manifest | None]:
     find_spark()
-    from sparkboost.cli.model_folder import load_model
     from sparkboost.cli.session import spark_session
+    from sparkboost.ml.model_files import HadoopFiles
 
     with spark_session(args, "inspect") as spark:
-        model, manifest = load_model(spark, args.model)
-    return model.booster, manifest
+        files, folder = HadoopFiles(spark), args.model.rstrip("/")
+        trees = next(filter(files.exists, [f"{folder}/booster", f"{folder}/model/booster"]), None)
+        if trees is None:
+            raise InputError(
+                f"--model {args.model} is not a folder with a model. Give the folder that a model "
+                "was saved to, or the output of `sparkboost train`. A file from Booster.save "
+                "needs a local path, without a scheme."
+            )
+        try:
+            booster = Booster(native.loads(files.read_parts(trees)))
+        except InputError as error:
+            raise InputError(f"Cannot load {args.model}. {error}") from None
+        file = find_manifest(folder, files.exists)
+        return booster, None if file is None else Manifest.loads(files.read(file), file)

@@ -6,7 +6,7 @@ from typing import Any
 from pyspark.sql import SparkSession
 
 import sparkboost
-from sparkboost.cli.manifest import FILE_NAME, Manifest
+from sparkboost.cli.manifest import FILE_NAME, Manifest, find_manifest
 from sparkboost.cluster.storage import Storage
 from sparkboost.core.errors import InputError
 
@@ -31,14 +31,12 @@ def save_model(spark: SparkSession, folder: str, model: Any, manifest: Manifest)
 
 
 def load_model(spark: SparkSession, folder: str) -> tuple[Any, Manifest]:
-    storage, folder = Storage(spark), folder.rstrip("/")
-    if folder.endswith("/model") and not storage.exists(f"{folder}/{FILE_NAME}"):
-        folder = folder.removesuffix("/model")
-    path = f"{folder}/{FILE_NAME}"
-    if not (storage.exists(path) and storage.exists(f"{folder}/model")):
+    storage = Storage(spark)
+    path = find_manifest(folder, storage.exists)
+    if path is None or not storage.exists(saved := path.removesuffix(FILE_NAME) + "model"):
         raise InputError(
             f"{folder} does not hold both model and {FILE_NAME}. Give the folder that "
             "`sparkboost train --output` wrote."
         )
     manifest = Manifest.loads(storage.read_bytes(path), path)
-    return getattr(sparkboost, _STAGES[manifest.task][1]).load(f"{folder}/model"), manifest
+    return getattr(sparkboost, _STAGES[manifest.task][1]).load(saved), manifest

@@ -149,10 +149,17 @@ def test_an_initial_model_gains_trees(run, trained, tmp_path):
     assert Booster.load(tmp_path).num_trees == 10
 
 
-def test_inspect_names_the_label_and_the_features(run, trained):
-    printed = run("inspect", "--model", trained / "out").out
+@pytest.mark.parametrize("scheme", ["", "file://"], ids=["local", "through Spark"])
+@pytest.mark.parametrize("folder", ["out", "out/model/"])
+def test_inspect_names_the_label_and_the_features(run, trained, scheme, folder):
+    printed = run("inspect", "--model", f"{scheme}{trained}/{folder}").out
     assert "classify 'churn' as 'no', 'yes'" in printed
     assert "=1+1" in printed
+
+
+def test_inspect_takes_a_bare_saved_model_through_spark_too(run):
+    saved = Path(__file__).resolve().parents[1] / "samples" / "spark-model-v1"
+    assert run("inspect", "--model", f"file://{saved}").out == run("inspect", "--model", saved).out
 
 
 def test_an_old_output_stays_whole_unless_a_new_one_is_finished(
@@ -194,6 +201,7 @@ def test_an_old_output_stays_whole_unless_a_new_one_is_finished(
         ("score --model {top} --input {rows} --output {new}", "sparkboost train --output"),
         ("evaluate --model {top}/out --input {rows} --metrics ndcg", "logloss"),
         ("inspect --model {new}", "new"),
+        ("inspect --model file://{top}", "not a folder with a model"),
         ("predict", "train"),
     ],
 )
