@@ -29,6 +29,10 @@ def parse_conf(assignments: Iterable[str]) -> dict[str, str]:
     return settings
 
 
+def given_twice(flag: str, first: object, second: object) -> str:
+    return f"{flag} is given twice, as {first!r} and {second!r}. Keep one."
+
+
 def is_submitted() -> bool:
     """Whether spark-submit started this process, and so has already chosen Spark's settings."""
     return "PYSPARK_GATEWAY_PORT" in os.environ

@@ -9,9 +9,10 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module, metadata
+from typing import Any
 
 from sparkboost.cli.failures import explain
-from sparkboost.cli.launching import SPARK_COMMANDS, find_spark
+from sparkboost.cli.launching import SPARK_COMMANDS, find_spark, given_twice
 
 # Each is a module here with `add_arguments(parser)` and `run(args)`, but `submit` parses its own
 # words. Only the chosen one is imported, because the cluster's own pyspark must be found before
@@ -63,9 +64,22 @@ def _run(words: list[str]) -> None:
     parser = argparse.ArgumentParser(
         prog=f"sparkboost {name}", description=command.__doc__, allow_abbrev=False
     )
+    parser.register("action", None, _StoreOnce)
     command.add_arguments(parser)
     parser.add_argument("--verbose", action="store_true", help="show Spark's log, and traces")
     command.run(parser.parse_args(words[1:]))
+
+
+class _StoreOnce(argparse.Action):
+    """argparse's own default action keeps a flag's last value, and drops the others unsaid."""
+
+    _first: Any = None
+
+    def __call__(self, parser: Any, namespace: Any, values: Any, option_string: Any = None) -> None:
+        if self._first is not None:
+            parser.error(given_twice(option_string, self._first, values))
+        self._first = values
+        setattr(namespace, self.dest, values)
 
 
 def _command_parser() -> argparse.ArgumentParser:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from sparkboost.cli.launching import SPARK_COMMANDS, UNIX_SOCKET_SETTINGS, parse_conf
+from sparkboost.cli.launching import SPARK_COMMANDS, UNIX_SOCKET_SETTINGS, given_twice, parse_conf
 from sparkboost.core.errors import InputError
 
 DRIVER = Path(__file__).parent / "driver" / "sparkboost_driver.py"
@@ -86,6 +86,8 @@ def parse(words: list[str]) -> Request:
                     raise InputError(f"{name} needs a value.")
                 value = rest.pop(0)
             if name == "--environment":
+                if request.environment is not None:
+                    raise InputError(given_twice(name, request.environment, value))
                 request.environment = value
             elif name == "--settings":
                 request.settings_files.append(value)
@@ -185,13 +187,17 @@ def _extended(
 
 def _with_shipped_config(job: list[str]) -> tuple[list[str], str | None]:
     """A driver in a container has none of this machine's files, so --config travels with it."""
+    found = []
     for place, word in enumerate(job):
         name, joined, path = word.partition("=")
         if name == "--config" and (joined or place + 1 < len(job)):
-            path, end = (path, place + 1) if joined else (job[place + 1], place + 2)
-            alias = "sparkboost-config.json"
-            return [*job[:place], name, alias, *job[end:]], f"{_located(path, name)}#{alias}"
-    return job, None
+            found.append((path, place, place + 1) if joined else (job[place + 1], place, place + 2))
+    if not found:
+        return job, None
+    if len(found) > 1:  # the job would refuse too, but only once it has a container
+        raise InputError(given_twice("--config", found[0][0], found[1][0]))
+    (path, start, end), alias = found[0], "sparkboost-config.json"
+    return [*job[:start], "--config", alias, *job[end:]], f"{_located(path, '--config')}#{alias}"
 
 
 def _located(path: str, option: str) -> str:

@@ -142,6 +142,11 @@ def test_example_configs_are_accepted_by_the_estimator(path):
         (["--environment", "hdfs:///env.tar.gz", "train"], "Pass --master yarn"),
         (["--master", "yarn", "--environment", "absent.tar.gz", "train"], "no such file"),
         ([*YARN, "--deploy-mode", "cluster", "train", "--config", "absent.json"], "absent.json"),
+        (
+            [*YARN, "--deploy-mode", "cluster", "train", "--config", "a", "--config=b"],
+            "--config is given twice, as 'a' and 'b'",
+        ),
+        ([*YARN, "--environment", "hdfs:///b.tar", "train"], "--environment is given twice"),
         ([*YARN, "--settings", "absent.conf", "train"], "absent.conf"),
         ([*YARN, "--conf", "spark.speculation", "train"], "KEY=VALUE"),
         ([*YARN, "--executor-cores", "two", "train"], "'two'"),
