@@ -9,6 +9,7 @@ from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
 
+from sparkboost.cli.files.names import find_name, listed
 from sparkboost.cli.files.options import ReadOptions, add_reading_arguments, comma_list
 from sparkboost.cli.files.table import column, unused_name
 from sparkboost.cli.labels import add_label_arguments
@@ -126,15 +127,26 @@ def _read(
     if args.initial_model is None:
         return *read_training_input(spark, args, parameters.get("objective"), cleanup), None
     initial, manifest = load_model(spark, args.initial_model)
-    kept = {name: getattr(manifest, name) for name in ("label", "task", "group", "weight")}
-    kept |= {"base_margin": manifest.base_margin, "features": list(manifest.features)}
-    for name in (*kept, "exclude", "categorical"):
-        if getattr(args, name) and getattr(args, name) != kept.get(name):
-            flag = "--" + name.replace("_", "-")
-            raise InputError(f"--initial-model fixes the task and the columns. Leave out {flag}.")
+    check_columns_are_kept(args, manifest)
     options = ReadOptions.from_arguments(args)
     source = ModelInput(spark, args.input, options, manifest, initial.numFeatures, cleanup)
     return source.read_labelled(args), manifest, initial
+
+
+def check_columns_are_kept(args: argparse.Namespace, manifest: Manifest) -> None:
+    """With --initial-model, a flag may only repeat what that model was trained with."""
+    roles = ("label", "task", "group", "weight", "base_margin")
+    kept = {name: [getattr(manifest, name)] if getattr(manifest, name) else [] for name in roles}
+    kept |= {"features": list(manifest.features), "exclude": [], "categorical": []}
+    for name, own in kept.items():
+        value = getattr(args, name)
+        given = [value] if isinstance(value, str) else value
+        if given and {find_name(item, own) for item in given} != set(own):
+            flag = "--" + name.replace("_", "-")
+            raise InputError(
+                f"{flag} is {listed(given)}, but --initial-model fixes the task and the columns"
+                f"{f', and has {listed(own)}' if own else ''}. Leave out {flag}."
+            )
 
 
 def _column_params(manifest: Manifest) -> dict[str, Any]:
