@@ -4,6 +4,7 @@ import argparse
 from contextlib import ExitStack
 
 from sparkboost.cli.categories import review_new_categories
+from sparkboost.cli.files.opening import check_reading_flags
 from sparkboost.cli.files.options import ReadOptions, add_reading_arguments, comma_list
 from sparkboost.cli.labels import add_label_arguments
 from sparkboost.cli.model_folder import add_model_argument, load_model
@@ -26,6 +27,7 @@ def run(args: argparse.Namespace) -> None:
     with spark_session(args, "evaluate") as spark, ExitStack() as cleanup:
         model, manifest = load_model(spark, args.model)
         options = ReadOptions.from_arguments(args)
+        check_reading_flags(spark, options, args.input)
         source = ModelInput(spark, args.input, options, manifest, model.numFeatures, cleanup)
         frame = source.read_labelled(args)
         review_new_categories(frame, model.booster.ensemble.schema, args.input)

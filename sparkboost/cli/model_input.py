@@ -56,6 +56,14 @@ class ModelInput:
     def read_labelled(self, args: argparse.Namespace) -> DataFrame:
         """The same columns as in training, with numeric labels."""
         manifest, path = self._manifest, self.table.path
+        if self._options.group_sizes is not None and fold(manifest.group or "") != "qid":
+            reason = (
+                f"takes its queries from {manifest.group!r}" if manifest.group else "does not rank"
+            )
+            raise InputError(
+                f"--group-sizes {self._options.group_sizes} has no effect, as the model {reason}. "
+                "Leave it out."
+            )
         roles = {manifest.label: manifest.label_kind, manifest.weight: "number"}
         roles[manifest.group] = "copy"
         frame = self.read([self._request(name, kind) for name, kind in roles.items() if name])

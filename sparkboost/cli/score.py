@@ -12,6 +12,7 @@ from sparkboost.cli.categories import review_new_categories
 from sparkboost.cli.csv_output import write_csv
 from sparkboost.cli.files.conversion import Request
 from sparkboost.cli.files.names import first_repeat
+from sparkboost.cli.files.opening import check_reading_flags
 from sparkboost.cli.files.options import ReadOptions, add_reading_arguments
 from sparkboost.cli.files.table import column
 from sparkboost.cli.labels import decode_labels
@@ -53,6 +54,7 @@ def run(args: argparse.Namespace) -> None:
         with output_folder(spark, args, inputs) as folder:
             model, manifest = load_model(spark, args.model)
             options = ReadOptions.from_arguments(args)
+            check_reading_flags(spark, options, args.input)
             source = ModelInput(spark, args.input, options, manifest, model.numFeatures, cleanup)
             outputs = _outputs(manifest, args)
             names = [*source.table.frame.columns, *(args.prefix + name for name in outputs)]

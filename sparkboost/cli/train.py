@@ -10,6 +10,7 @@ from typing import Any
 from pyspark.sql import DataFrame, SparkSession
 
 from sparkboost.cli.files.names import find_name, listed
+from sparkboost.cli.files.opening import check_reading_flags
 from sparkboost.cli.files.options import ReadOptions, add_reading_arguments, comma_list
 from sparkboost.cli.files.table import column, unused_name
 from sparkboost.cli.labels import add_label_arguments
@@ -62,12 +63,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     assignments = parse_assignments(args.set)
+    _check_group_sizes(args)
     with spark_session(args, "train") as spark, ExitStack() as cleanup:
         parameters = combine(_read_config(spark, args.config), assignments)
         _check_early(parameters, args.task)
         inputs = [args.input, args.validation, args.config]
         inputs += [args.group_sizes, args.validation_group_sizes]
         with output_folder(spark, args, inputs) as folder:
+            check_reading_flags(
+                spark, ReadOptions.from_arguments(args), args.input, args.validation
+            )
             frame, manifest, initial = _read(spark, args, parameters, cleanup)
             estimator = estimator_class(manifest.task)(**parameters, **_column_params(manifest))
             _name_outputs(estimator, frame)
@@ -91,6 +96,17 @@ def _fraction(text: str) -> float:
     except ValueError:
         pass
     raise argparse.ArgumentTypeError(f"{text!r} is not a share between 0 and 1, such as 0.2")
+
+
+def _check_group_sizes(args: argparse.Namespace) -> None:
+    if args.validation is not None:
+        if bool(args.group_sizes) != bool(args.validation_group_sizes):
+            raise InputError("Give both --group-sizes and --validation-group-sizes, or neither.")
+    elif args.validation_group_sizes is not None:
+        raise InputError(
+            f"--validation-group-sizes {args.validation_group_sizes} describes the rows of "
+            "--validation, which is not given. Pass --validation PATH, or leave it out."
+        )
 
 
 def _read_config(spark: SparkSession, path: str | None) -> dict[str, Any]:
@@ -180,8 +196,6 @@ def _with_validation(
     """All rows for the fit, and the rows of each side by its name."""
     indicator = unused_name("validation", frame)
     if args.validation is not None:
-        if bool(args.group_sizes) != bool(args.validation_group_sizes):
-            raise InputError("Give both --group-sizes and --validation-group-sizes, or neither.")
         options = replace(ReadOptions.from_arguments(args), group_sizes=args.validation_group_sizes)
         first = frame.select(column(next(iter(manifest.features)))).take(1)[0][0]
         width = len(first) if hasattr(first, "toArray") or isinstance(first, list) else 0

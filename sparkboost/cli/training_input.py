@@ -46,7 +46,12 @@ def read_training_input(
 
     kinds: dict[str | None, str | None] = dict.fromkeys([*features, label])
     categorical = [_find(table, name, "--categorical") for name in args.categorical]
-    kinds |= {name: "text" for name in categorical if name in kinds}
+    if unused := [name for name in categorical if name not in kinds]:
+        raise InputError(
+            f"--categorical names {listed(unused)}, which the features do not include. Leave that "
+            "out, or check --features and --exclude."
+        )
+    kinds |= dict.fromkeys(categorical, "text")
     kinds |= {weight: "number", base_margin: "number", group: "copy"}
     requests = [Request(name, name, kind) for name, kind in kinds.items() if name is not None]
     typed = read_columns(table, requests, options, cleanup)
@@ -103,6 +108,10 @@ def _roles(
         if uses > 1:
             flags = " and ".join(flag for flag in found if found[flag] == name)
             raise InputError(f"{flags} both name the column {name!r}. Give each its own.")
+    if args.group_sizes and found.get("--group") != "qid":
+        raise InputError(
+            f"--group {args.group} and --group-sizes {args.group_sizes} both give the queries. Keep one."
+        )
     return found["--label"], found.get("--weight"), found.get("--group"), found.get("--base-margin")
 
 

@@ -198,6 +198,10 @@ def test_an_old_output_stays_whole_unless_a_new_one_is_finished(
         ("train --input {rows} --output {new} --label churn --set maxDepth=deep", "maxDepth"),
         ("train --input {rows} --output {new} --label churn --validation-fraction 2", "0 and 1"),
         ("train --input {rows} --output {new} --label zone --task rank", "--group"),
+        ("train --input {rows} --output {new} --label churn --index-base 0", "is for libsvm"),
+        ("train --input {rows} --output {new} --label churn --exclude id --categorical id", "'id'"),
+        ("score --model {top}/out --input {rows} --output {new} --index-base 0", "is for libsvm"),
+        ("evaluate --model {top}/out --input {rows} --index-base 0", "is for libsvm"),
         ("score --model {top} --input {rows} --output {new}", "sparkboost train --output"),
         ("evaluate --model {top}/out --input {rows} --metrics ndcg", "logloss"),
         ("inspect --model {new}", "new"),
@@ -215,7 +219,7 @@ def test_a_mistake_gets_status_2_and_the_way_out(run, trained, tmp_path, words, 
     "words",
     [
         "train --label churn --group-sizes",
-        "train --label churn --validation-group-sizes",
+        "train --label churn --validation v.csv --group-sizes g.txt --validation-group-sizes",
         "score --model {top}/out --group-sizes",
     ],
 )
@@ -226,6 +230,14 @@ def test_an_output_that_holds_the_query_sizes_is_refused(run, trained, tmp_path,
     places = ("--input", trained / "customers.csv", "--output", tmp_path, "--overwrite")
     assert "would be lost" in run(*given, sizes, *places, status=2).err
     assert sizes.exists()
+
+
+def test_query_sizes_that_would_not_be_used_are_refused(run, trained, tmp_path):
+    (tmp_path / "sizes.txt").write_text("400\n")
+    rows = ("--input", trained / "customers.csv", "--group-sizes", tmp_path / "sizes.txt")
+    assert "does not rank" in run("evaluate", "--model", trained / "out", *rows, status=2).err
+    words = ("train", *rows, "--label", "churn", "--group", "zone", "--output", tmp_path / "out")
+    assert "both give the queries" in run(*words, status=2).err
 
 
 def test_a_cut_parquet_file_is_a_plain_error_unless_verbose(run, customers, tmp_path, capsys):

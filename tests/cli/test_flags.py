@@ -5,6 +5,7 @@ import argparse
 import pytest
 
 from sparkboost.cli import train
+from sparkboost.cli.files.options import ReadOptions
 from sparkboost.cli.main import main
 from sparkboost.cli.manifest import Manifest
 from sparkboost.core.errors import InputError
@@ -25,6 +26,8 @@ def parsed(words):
         ("--config a --config=b", "--config is given twice, as 'a' and 'b'. Keep one."),
         ("--input more.csv", "--input is given twice, as 'rows.csv' and 'more.csv'"),
         ("--validation a --validation b", "--validation is given twice"),
+        ("--validation-group-sizes v.txt", "v.txt describes the rows of --validation"),
+        ("--validation v.csv --group-sizes g.txt", "Give both"),
     ],
 )
 def test_a_flag_that_would_be_dropped_is_refused_before_spark_starts(
@@ -54,3 +57,29 @@ def test_an_initial_models_columns_may_be_repeated_in_any_case():
 def test_an_initial_models_columns_cannot_be_changed(words, said):
     with pytest.raises(InputError, match=said):
         train.check_columns_are_kept(parsed(words), INITIAL)
+
+
+@pytest.mark.parametrize(
+    ("words", "unsuited", "suited", "said"),
+    [
+        ("--separator ;", "parquet", "csv", "--separator ';'"),
+        ("--no-header", "json", "tsv", "--no-header"),
+        ("--columns a,b", "table", "csv", "--columns 'a,b'"),
+        ("--skip-lines 0", "libsvm", "csv", "--skip-lines 0"),
+        ("--encoding cp1252", "json", "csv", "--encoding 'cp1252'"),
+        ("--quote=", "orc", "csv", "--quote ''"),
+        ("--multiline", "json", "csv", "--multiline"),
+        ("--missing-values 0", "libsvm", "json", "--missing-values '0'"),
+        ("--index-base 0", "csv", "libsvm", "--index-base 0"),
+    ],
+)
+def test_a_reading_flag_must_suit_one_of_the_inputs(words, unsuited, suited, said):
+    options = ReadOptions.from_arguments(parsed(words))
+    with pytest.raises(InputError, match=f"{said} is for .* but rows is {unsuited}. Leave it out"):
+        options.refuse_unused({"rows": unsuited})
+    options.refuse_unused({"rows": unsuited, "held": suited})
+
+
+@pytest.mark.parametrize("words", ["", "--encoding UTF8"])
+def test_the_defaults_and_utf_8_suit_every_format(words):
+    assert ReadOptions.from_arguments(parsed(words)).format_specific() == []

@@ -74,6 +74,8 @@ def test_parquet_orc_and_catalog_tables_keep_their_types(spark, read, tmp_path):
     assert read(tmp_path / "t.data") == rows
     spark.read.orc(str(tmp_path / "t.data")).createOrReplaceTempView("cli_codes")
     assert read("cli_codes", format="table") == rows
+    with pytest.raises(InputError, match=r"--group-sizes sizes\.txt needs rows in order"):
+        read("cli_codes", format="table", group_sizes="sizes.txt")
     spark.catalog.dropTempView("cli_codes")
     with pytest.raises(InputError, match="no table 'cli_codes'"):
         read("cli_codes", format="table")

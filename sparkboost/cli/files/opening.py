@@ -13,7 +13,7 @@ from sparkboost.cli.files.delimited import read_delimited
 from sparkboost.cli.files.formats import detect_format, refuse_unreadable
 from sparkboost.cli.files.group_sizes import with_query_ids
 from sparkboost.cli.files.libsvm import IndexRange, read_libsvm
-from sparkboost.cli.files.listing import list_files
+from sparkboost.cli.files.listing import Listing, list_files
 from sparkboost.cli.files.options import ReadOptions
 from sparkboost.cli.files.structured import read_json, read_orc, read_parquet
 from sparkboost.cli.files.table import Table
@@ -25,6 +25,14 @@ log = logging.getLogger("sparkboost")
 _STRUCTURED = {"parquet": read_parquet, "orc": read_orc, "json": read_json}
 
 
+def check_reading_flags(spark: SparkSession, options: ReadOptions, *paths: str | None) -> None:
+    """Refuse a flag that none of a command's inputs has a use for, before any of them is read."""
+    if options.format_specific():
+        options.refuse_unused(
+            {path: _locate(spark, path, options)[0] for path in paths if path is not None}
+        )
+
+
 def open_table(
     spark: SparkSession,
     path: str,
@@ -34,21 +42,11 @@ def open_table(
     trained: IndexRange | None = None,
 ) -> Table:
     """`expected` holds names that the command needs, which help to recognise a header."""
-    if options.format == "table":
-        return _catalog_table(spark, path, f"The catalog has no table {path!r}.")
-    listing = list_files(spark, path)
+    chosen, listing = _locate(spark, path, options)
     if listing is None:
-        absent = f"Nothing is at {path!r}. Check the path, or pass --format table for a table."
-        if options.format is None and _may_name_a_table(spark, path):
-            return _catalog_table(spark, path, absent)
-        raise InputError(absent)
-
-    refuse_unreadable(listing.sample, path)
-    chosen = options.format or detect_format(listing.files, listing.sample, path)
+        return _catalog_table(spark, path, options)
     if chosen in ("csv", "tsv"):
         table = read_delimited(spark, listing, replace(options, format=chosen), expected)
-    elif options.columns is not None:
-        raise InputError(f"--columns is for CSV and TSV, and {path} is {chosen}. Leave it out.")
     elif chosen == "libsvm":
         table = read_libsvm(spark, listing, options, trained, cleanup)
     else:
@@ -65,6 +63,25 @@ def open_table(
     return with_query_ids(table, storage.read_bytes(options.group_sizes), options.group_sizes)
 
 
+def _locate(spark: SparkSession, path: str, options: ReadOptions) -> tuple[str, Listing | None]:
+    """The format, and the files unless it is a catalog table."""
+    if options.format == "table":
+        return "table", None
+    listing = list_files(spark, path)
+    if listing is None:
+        if options.format is None and _may_name_a_table(spark, path):
+            return "table", None
+        raise _nothing_at(path)
+    refuse_unreadable(listing.sample, path)
+    return options.format or detect_format(listing.files, listing.sample, path), listing
+
+
+def _nothing_at(path: str) -> InputError:
+    return InputError(
+        f"Nothing is at {path!r}. Check the path, or pass --format table for a table."
+    )
+
+
 def _may_name_a_table(spark: SparkSession, path: str) -> bool:
     # Asking Spark's default, empty catalog would only leave a spark-warehouse folder behind.
     has_catalog = spark.conf.get("spark.sql.catalogImplementation") != "in-memory" or any(
@@ -73,10 +90,17 @@ def _may_name_a_table(spark: SparkSession, path: str) -> bool:
     return has_catalog and re.fullmatch(r"\w+(\.\w+){0,2}", path) is not None
 
 
-def _catalog_table(spark: SparkSession, name: str, absent: str) -> Table:
+def _catalog_table(spark: SparkSession, name: str, options: ReadOptions) -> Table:
     try:
         frame = spark.table(name)
     except AnalysisException:
-        raise InputError(absent) from None
+        if options.format is None:
+            raise _nothing_at(name) from None
+        raise InputError(f"The catalog has no table {name!r}.") from None
+    if options.group_sizes is not None:
+        raise InputError(
+            f"--group-sizes {options.group_sizes} needs rows in order, which the table {name} "
+            "does not have. Keep the query ids in a column, and train with --group."
+        )
     log.info("Reading the catalog table %s", name)
     return Table(name, "table", frame)

@@ -3,10 +3,21 @@
 import argparse
 import codecs
 import csv
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
+
+from sparkboost.core.errors import InputError
 
 FORMATS = ("parquet", "orc", "csv", "tsv", "json", "libsvm", "table")
 SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
+
+_LAYOUT = ("separator", "header", "columns", "skip_lines", "encoding", "quote", "multiline")
+_CELLS = ("decimal", "missing_values", "date_format")  # any format with strings may have to parse
+_SUITED_FORMATS: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(_LAYOUT, ("csv", "tsv")),
+    **dict.fromkeys(_CELLS, tuple(name for name in FORMATS if name != "libsvm")),
+    "index_base": ("libsvm",),
+}
 
 
 @dataclass(frozen=True)
@@ -30,6 +41,32 @@ class ReadOptions:
     @classmethod
     def from_arguments(cls, args: argparse.Namespace) -> "ReadOptions":
         return cls(**{field.name: getattr(args, field.name) for field in fields(cls)})
+
+    def format_specific(self) -> list[str]:
+        """The options that are given, of those that only some formats have."""
+        given = [
+            name for name in _SUITED_FORMATS if getattr(self, name) != getattr(ReadOptions, name)
+        ]
+        # Every format is in UTF-8, and saying so lets damaged characters through.
+        return [name for name in given if (name, self.encoding) != ("encoding", "utf-8")]
+
+    def refuse_unused(self, formats: Mapping[str, str]) -> None:
+        """`formats` gives each input's format by its path. One that uses an option is enough."""
+        for name in self.format_specific():
+            if set(formats.values()).isdisjoint(_SUITED_FORMATS[name]):
+                found = " and ".join(f"{path} is {chosen}" for path, chosen in formats.items())
+                raise InputError(
+                    f"{_as_typed(name, getattr(self, name))} is for "
+                    f"{', '.join(_SUITED_FORMATS[name])} input, but {found}. "
+                    "Leave it out, or give the right --format."
+                )
+
+
+def _as_typed(name: str, value: object) -> str:
+    flag = name.replace("_", "-")
+    if isinstance(value, bool):
+        return f"--{flag}" if value else f"--no-{flag}"
+    return f"--{flag} {','.join(value) if isinstance(value, tuple) else value!r}"
 
 
 def add_reading_arguments(parser: argparse.ArgumentParser) -> None:
