@@ -110,7 +110,8 @@ def _roles(
             raise InputError(f"{flags} both name the column {name!r}. Give each its own.")
     if args.group_sizes and found.get("--group") != "qid":
         raise InputError(
-            f"--group {args.group} and --group-sizes {args.group_sizes} both give the queries. Keep one."
+            f"--group {args.group} and --group-sizes {args.group_sizes} both give the queries. "
+            "Keep one."
         )
     return found["--label"], found.get("--weight"), found.get("--group"), found.get("--base-margin")
 
