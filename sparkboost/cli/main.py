@@ -9,12 +9,14 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module, metadata
+from typing import Any
 
 from sparkboost.cli.failures import explain
-from sparkboost.cli.launching import find_spark
+from sparkboost.cli.launching import SPARK_COMMANDS, find_spark, given_twice
 
-# Each is a module here with `add_arguments(parser)` and `run(args)`. Only the chosen one is
-# imported, because the cluster's own pyspark must be found before anything imports another.
+# Each is a module here with `add_arguments(parser)` and `run(args)`, but `submit` parses its own
+# words. Only the chosen one is imported, because the cluster's own pyspark must be found before
+# anything imports another.
 COMMANDS = {
     "train": "fit a model, and write it with its metrics and a report",
     "score": "add predictions to the rows of an input",
@@ -23,7 +25,6 @@ COMMANDS = {
     "pack": "archive this Python environment for YARN",
     "submit": "run train, score or evaluate through spark-submit",
 }
-_NEED_SPARK = ("train", "score", "evaluate")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -54,18 +55,31 @@ def _run(words: list[str]) -> None:
     if words[:1] == ["--verbose"] and len(words) > 1:
         words = [words[1], "--verbose", *words[2:]]
     name = _command_parser().parse_args(words[:1]).command
-    if name in _NEED_SPARK:
+    if name in SPARK_COMMANDS:
         find_spark()
     command = import_module(f"sparkboost.cli.{name}")
     if name == "submit":  # its words are spark-submit's, which argparse would mangle
-        command.run(argparse.Namespace(arguments=words[1:]))
+        command.run(words[1:])
         return
     parser = argparse.ArgumentParser(
         prog=f"sparkboost {name}", description=command.__doc__, allow_abbrev=False
     )
+    parser.register("action", None, _StoreOnce)
     command.add_arguments(parser)
     parser.add_argument("--verbose", action="store_true", help="show Spark's log, and traces")
     command.run(parser.parse_args(words[1:]))
+
+
+class _StoreOnce(argparse.Action):
+    """argparse's own default action keeps a flag's last value, and drops the others unsaid."""
+
+    _first: Any = None
+
+    def __call__(self, parser: Any, namespace: Any, values: Any, option_string: Any = None) -> None:
+        if self._first is not None:
+            parser.error(given_twice(option_string, self._first, values))
+        self._first = values
+        setattr(namespace, self.dest, values)
 
 
 def _command_parser() -> argparse.ArgumentParser:

@@ -10,13 +10,14 @@ from pyspark.sql import DataFrame, SparkSession
 
 from sparkboost.cli.files.conversion import Request, read_columns
 from sparkboost.cli.files.libsvm import IndexRange
-from sparkboost.cli.files.names import counted, fold, listed, require_name
+from sparkboost.cli.files.names import fold, listed, require_name
 from sparkboost.cli.files.opening import open_table
 from sparkboost.cli.files.options import ReadOptions
 from sparkboost.cli.files.table import Table, column
 from sparkboost.cli.labels import clean_labels, encode_labels, refuse_unknown_labels
 from sparkboost.cli.manifest import Manifest
 from sparkboost.core.errors import InputError
+from sparkboost.report.wording import counted
 
 log = logging.getLogger("sparkboost")
 
@@ -55,6 +56,14 @@ class ModelInput:
     def read_labelled(self, args: argparse.Namespace) -> DataFrame:
         """The same columns as in training, with numeric labels."""
         manifest, path = self._manifest, self.table.path
+        if self._options.group_sizes is not None and fold(manifest.group or "") != "qid":
+            reason = (
+                f"takes its queries from {manifest.group!r}" if manifest.group else "does not rank"
+            )
+            raise InputError(
+                f"--group-sizes {self._options.group_sizes} has no effect, as the model {reason}. "
+                "Leave it out."
+            )
         roles = {manifest.label: manifest.label_kind, manifest.weight: "number"}
         roles[manifest.group] = "copy"
         frame = self.read([self._request(name, kind) for name, kind in roles.items() if name])

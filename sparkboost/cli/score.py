@@ -11,7 +11,8 @@ from pyspark.sql import Column, DataFrame
 from sparkboost.cli.categories import review_new_categories
 from sparkboost.cli.csv_output import write_csv
 from sparkboost.cli.files.conversion import Request
-from sparkboost.cli.files.names import counted, first_repeat
+from sparkboost.cli.files.names import first_repeat
+from sparkboost.cli.files.opening import check_reading_flags
 from sparkboost.cli.files.options import ReadOptions, add_reading_arguments
 from sparkboost.cli.files.table import column
 from sparkboost.cli.labels import decode_labels
@@ -21,6 +22,7 @@ from sparkboost.cli.model_input import ModelInput
 from sparkboost.cli.output import add_output_arguments, output_folder
 from sparkboost.cli.session import add_spark_arguments, spark_session
 from sparkboost.core.errors import InputError
+from sparkboost.report.wording import counted
 
 log = logging.getLogger("sparkboost")
 
@@ -48,9 +50,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     with spark_session(args, "score") as spark, ExitStack() as cleanup:
-        with output_folder(spark, args, [args.input, args.model, f"{args.model}/model"]) as folder:
+        inputs = [args.input, args.group_sizes, args.model, f"{args.model}/model"]
+        with output_folder(spark, args, inputs) as folder:
             model, manifest = load_model(spark, args.model)
             options = ReadOptions.from_arguments(args)
+            check_reading_flags(spark, options, args.input)
             source = ModelInput(spark, args.input, options, manifest, model.numFeatures, cleanup)
             outputs = _outputs(manifest, args)
             names = [*source.table.frame.columns, *(args.prefix + name for name in outputs)]

@@ -1,6 +1,5 @@
 """Run train, score or evaluate through spark-submit, with settings that suit sparkboost."""
 
-import argparse
 import os
 import re
 import shlex
@@ -9,9 +8,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from sparkboost.cli.launching import SPARK_COMMANDS, UNIX_SOCKET_SETTINGS, given_twice, parse_conf
 from sparkboost.core.errors import InputError
 
-COMMANDS = ("train", "score", "evaluate")
 DRIVER = Path(__file__).parent / "driver" / "sparkboost_driver.py"
 USAGE = """\
 usage: sparkboost submit [OPTIONS] [spark-submit options] train|score|evaluate ARGS
@@ -57,16 +56,8 @@ class Request:
         return [option[1] for option in self.spark if option[0] in names]
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "arguments",
-        nargs=argparse.REMAINDER,
-        help="spark-submit options, then train, score or evaluate and its arguments",
-    )
-
-
-def run(args: argparse.Namespace) -> None:
-    request = parse(args.arguments)
+def run(words: list[str]) -> None:
+    request = parse(words)
     if request.wants_help:
         print(USAGE)
         return
@@ -95,12 +86,14 @@ def parse(words: list[str]) -> Request:
                     raise InputError(f"{name} needs a value.")
                 value = rest.pop(0)
             if name == "--environment":
+                if request.environment is not None:
+                    raise InputError(given_twice(name, request.environment, value))
                 request.environment = value
             elif name == "--settings":
                 request.settings_files.append(value)
             else:
                 request.spark.append((name, value))
-    if not rest or rest[0] not in COMMANDS:
+    if not rest or rest[0] not in SPARK_COMMANDS:
         found = f", not {rest[0]!r}" if rest else ""
         raise InputError(f"Name train, score or evaluate after the options{found}.\n\n{USAGE}")
     request.job = rest
@@ -141,8 +134,7 @@ def _defaults(master: str, known: dict[str, str], command: str) -> dict[str, str
     settings = {
         "spark.app.name": f"sparkboost {command}",
         "spark.driver.memory": "2g",
-        "spark.python.unix.domain.socket.enabled": "true",
-        "spark.python.unix.domain.socket.dir": "/tmp",
+        **UNIX_SOCKET_SETTINGS,
     }
     if master == "yarn":
         cores = known.get("spark.executor.cores", "4")
@@ -195,13 +187,17 @@ def _extended(
 
 def _with_shipped_config(job: list[str]) -> tuple[list[str], str | None]:
     """A driver in a container has none of this machine's files, so --config travels with it."""
+    found = []
     for place, word in enumerate(job):
         name, joined, path = word.partition("=")
         if name == "--config" and (joined or place + 1 < len(job)):
-            path, end = (path, place + 1) if joined else (job[place + 1], place + 2)
-            alias = "sparkboost-config.json"
-            return [*job[:place], name, alias, *job[end:]], f"{_located(path, name)}#{alias}"
-    return job, None
+            found.append((path, place, place + 1) if joined else (job[place + 1], place, place + 2))
+    if not found:
+        return job, None
+    if len(found) > 1:  # the job would refuse too, but only once it has a container
+        raise InputError(given_twice("--config", found[0][0], found[1][0]))
+    (path, start, end), alias = found[0], "sparkboost-config.json"
+    return [*job[:start], "--config", alias, *job[end:]], f"{_located(path, '--config')}#{alias}"
 
 
 def _located(path: str, option: str) -> str:
@@ -216,12 +212,7 @@ def _located(path: str, option: str) -> str:
 
 
 def _explicit_settings(request: Request) -> dict[str, str]:
-    settings = {}
-    for setting in request.values("--conf", "-c"):
-        key, joined, value = setting.partition("=")
-        if not joined:
-            raise InputError(f"--conf {setting} must have the form KEY=VALUE.")
-        settings[key] = value
+    settings = parse_conf(request.values("--conf", "-c"))
     for option, key in _OPTION_SETTINGS.items():
         if values := request.values(option):
             settings[key] = values[-1]

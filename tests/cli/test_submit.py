@@ -1,6 +1,5 @@
 """The spark-submit line. tests/yarn runs it against a cluster."""
 
-import argparse
 import json
 import shlex
 import sys
@@ -9,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from sparkboost.cli import submit
+from sparkboost.cli.main import main
 from sparkboost.core.errors import InputError
 
 CONF = Path(__file__).parents[2] / "conf"
@@ -43,7 +43,7 @@ def job(words):
 
 def test_dry_run_prints_a_line_that_a_shell_reads_back_unchanged(capsys):
     arguments = ["train", "--label", "it's $(date); `id`", "--input", "a b/*.csv", "--dry-run"]
-    submit.run(argparse.Namespace(arguments=["--dry-run", *YARN, *arguments]))
+    assert main(["submit", "--dry-run", *YARN, *arguments]) == 0
     printed = capsys.readouterr().out
     assert job(shlex.split(printed)) == arguments
     assert "'a b/*.csv'" in printed
@@ -142,6 +142,11 @@ def test_example_configs_are_accepted_by_the_estimator(path):
         (["--environment", "hdfs:///env.tar.gz", "train"], "Pass --master yarn"),
         (["--master", "yarn", "--environment", "absent.tar.gz", "train"], "no such file"),
         ([*YARN, "--deploy-mode", "cluster", "train", "--config", "absent.json"], "absent.json"),
+        (
+            [*YARN, "--deploy-mode", "cluster", "train", "--config", "a", "--config=b"],
+            "--config is given twice, as 'a' and 'b'",
+        ),
+        ([*YARN, "--environment", "hdfs:///b.tar", "train"], "--environment is given twice"),
         ([*YARN, "--settings", "absent.conf", "train"], "absent.conf"),
         ([*YARN, "--conf", "spark.speculation", "train"], "KEY=VALUE"),
         ([*YARN, "--executor-cores", "two", "train"], "'two'"),
