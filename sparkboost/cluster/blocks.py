@@ -8,9 +8,9 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from pyspark import RDD
+from pyspark import RDD, SparkContext
 from pyspark.serializers import CPickleSerializer
-from pyspark.sql import DataFrame
+from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from sparkboost.core.backend import Answer
@@ -39,9 +39,11 @@ class BlockTable:
         if most_partitions is not None:
             columns = columns.coalesce(most_partitions)
         self._has_groups = "group" in columns.columns
-        self._columns = columns.withColumn("partition", F.spark_partition_id())
+        # Spark's Arrow writer measures every struct after every row, so the features go loose.
+        loose = ["features.*" if name == "features" else name for name in columns.columns]
+        self._columns = columns.select(*loose, F.spark_partition_id().alias("partition"))
         self._reading = reading
-        self.context = columns.sparkSession.sparkContext
+        self.context = _sharing_workers(columns.sparkSession)
         self._table = self._read()
 
     def __enter__(self) -> "BlockTable":
@@ -56,7 +58,7 @@ class BlockTable:
 
     def load(self) -> Report:
         """Run the read."""
-        reports = _unpickled(self._table, "report")
+        reports = self._unpickled(self._table, "report")
         nothing = Report(Findings(), Survey(), {}, Counter())
         self.report = merge_all(reports, operator.add) or nothing
         return self.report
@@ -70,7 +72,7 @@ class BlockTable:
         return (before.training_rows, before.checksum) == (after.training_rows, after.checksum)
 
     def blocks(self) -> RDD:
-        return _unpickled(self._table, "block")
+        return self._unpickled(self._table, "block")
 
     def dealer(self, shards: int) -> Dealer:
         return Dealer.over(self.report.partition_rows, shards)
@@ -102,17 +104,32 @@ class BlockTable:
             is_full = size + sizes[sequence + 1] > min(_COLLECT_BYTES, result_bytes // 2)
             if is_full or sequence + 1 == len(sizes):
                 some = self._table.where(F.col("sequence").between(first, sequence))
-                yield from _unpickled(some, "block").collect()
+                yield from self._unpickled(some, "block").collect()
                 first, size = sequence + 1, 0
 
+    def _unpickled(self, table: DataFrame, column: str) -> RDD:
+        """The bytes go to Python as they are; `DataFrame.rdd` would wrap them in another pickle."""
+        jvm: Any = self.context._jvm
+        values = table.select(column).where(F.col(column).isNotNull())._jdf
+        as_bytes = getattr(values, "as")(jvm.org.apache.spark.sql.Encoders.BINARY())
+        return RDD(as_bytes.toJavaRDD(), self.context, CPickleSerializer())
 
-def _unpickled(table: DataFrame, column: str) -> RDD:
-    """The bytes go to Python as they are; `DataFrame.rdd` would wrap them in another pickle."""
-    context = table.sparkSession.sparkContext
-    jvm: Any = context._jvm
-    values = table.select(column).where(F.col(column).isNotNull())._jdf
-    as_bytes = getattr(values, "as")(jvm.org.apache.spark.sql.Encoders.BINARY())
-    return RDD(as_bytes.toJavaRDD(), context, CPickleSerializer())
+
+def _sharing_workers(session: SparkSession) -> SparkContext:
+    """A view of the context whose RDD jobs reuse the Python workers that read the input.
+
+    Spark keeps a pool of workers for each environment, and that of UDFs has one more variable. On
+    a cluster the pools stay apart: the user's UDFs can leave many workers, each would map the
+    shards, and YARN counts a mapped file once for every process.
+    """
+    context = session.sparkContext
+    simplifies = session.conf.get("spark.sql.execution.pyspark.udf.simplifiedTraceback.enabled")
+    if not context._jsc.sc().isLocal() or str(simplifies).lower() != "true":
+        return context
+    view = object.__new__(type(context))
+    environment = context.environment | {"SPARK_SIMPLIFIED_TRACEBACK": "1"}
+    vars(view).update(vars(context), environment=environment)
+    return view
 
 
 def fold(

@@ -66,13 +66,12 @@ class Fitting:
     def _is_single(self) -> bool:
         if self.execution != "auto":
             return self.execution == "single"
-        survey, limit = self.table.report.survey, SINGLE_TASK_BYTES
+        survey = self.table.report.survey
         rows = survey.training_rows + survey.held_out_rows
         more_outputs = 28 * rows * (self.config.num_outputs - 1)  # margins, gradients, row order
         copies = 1 if self.config.tree_method == "hist" else 3  # sorting columns takes room
-        return copies * survey.nbytes + more_outputs <= (
-            SINGLE_DRIVER_BYTES if self.resources.is_local else limit
-        )
+        limit = SINGLE_DRIVER_BYTES if self.resources.is_local else SINGLE_TASK_BYTES
+        return copies * survey.nbytes + more_outputs <= limit
 
     def _count_shards(self, state: FitState) -> int:
         report = self.table.report
@@ -96,8 +95,7 @@ class Fitting:
         self, state: FitState, shards: int, after_round: Callable[[FitState], None]
     ) -> None:
         # Up to four answers of a `treeAggregate` reach the driver at once.
-        room = max(self.resources.result_bytes // 5 // 2**20, 1)
-        config = replace(self.config, max_memory_in_mb=min(self.config.max_memory_in_mb, room))
+        config = self.config.with_passes_within(max(self.resources.result_bytes // 5 // 2**20, 1))
         # `approx` depends on which rows share a shard, so both executions must deal them alike.
         always_deal = config.tree_method == "approx"
         dataset = SparkDataset(self.table, self.resources, shards, always_deal)
@@ -116,8 +114,7 @@ class Fitting:
     ) -> FitState:
         """One task for the whole fit, or one for each stretch between checkpoints."""
         single, blocks = self._single(shards, 1), self.table.blocks().coalesce(1)
-        budget = min(self.config.max_memory_in_mb, _TASK_PASS_MIB)
-        single = replace(single, config=replace(self.config, max_memory_in_mb=budget))
+        single = replace(single, config=self.config.with_passes_within(_TASK_PASS_MIB))
         stretch = self.config.max_iter if self.checkpoints is None else self.checkpoints.interval
         while not state.is_finished(self.config):
             rounds = (state.rounds // stretch + 1) * stretch

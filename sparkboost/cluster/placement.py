@@ -12,6 +12,8 @@ from typing import Any
 from pyspark import RDD, SparkContext
 from pyspark.serializers import UTF8Deserializer
 
+from sparkboost.cluster.resources import live_slots
+
 _SECONDS_BETWEEN_LOOKS = 10.0
 
 
@@ -107,9 +109,7 @@ class Placement:
         if not newcomers:
             return 0
         self._known_executors.update(newcomers)
-        scala = self._context._jsc.sc()
-        profile = scala.resourceProfileManager().defaultResourceProfile()
-        slots = scala.maxNumConcurrentTasks(profile) // len(executors)
+        slots = live_slots(self._context) // len(executors)
         load, moved = Counter(self._places), 0
         for shard, place in enumerate(self._places):
             target = min(newcomers, key=load.__getitem__)

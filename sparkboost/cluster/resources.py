@@ -23,7 +23,7 @@ class Resources:
         conf, scala = context.getConf(), context._jsc.sc()
         is_local, task_cpus = scala.isLocal(), int(conf.get("spark.task.cpus", "1"))
         per_executor = max(int(conf.get("spark.executor.cores", "1")) // task_cpus, 1)
-        slots = scala.maxNumConcurrentTasks(scala.resourceProfileManager().defaultResourceProfile())
+        slots = live_slots(context)
         if not is_local:
             slots = max(slots, int(conf.get("spark.executor.instances", "0")) * per_executor)
         most_slots = slots = max(slots, 1)
@@ -38,6 +38,12 @@ class Resources:
         useful = min(self.slots, max(partitions, math.ceil(nbytes / _SMALL_SHARD_BYTES)))
         grown = min(self.most_slots, math.ceil(nbytes / _GROWTH_SHARD_BYTES))
         return max(useful, grown, math.ceil(nbytes / _LARGEST_SHARD_BYTES), 1)
+
+
+def live_slots(context: SparkContext) -> int:
+    """Tasks that can run at once on the executors that there are now."""
+    scala = context._jsc.sc()
+    return scala.maxNumConcurrentTasks(scala.resourceProfileManager().defaultResourceProfile())
 
 
 def is_enabled(context: SparkContext, setting: str) -> bool:

@@ -1,6 +1,6 @@
 """Everything that decides the trees, with XGBoost's defaults."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from sparkboost.core.fixed_point import Scale
 from sparkboost.core.gain import Penalty
@@ -60,6 +60,9 @@ class Config:
     def leaf_shrinkage(self) -> float:
         """Parallel trees are averaged."""
         return self.step_size / self.num_parallel_trees
+
+    def with_passes_within(self, mebibytes: int) -> "Config":
+        return replace(self, max_memory_in_mb=min(self.max_memory_in_mb, mebibytes))
 
     def penalty(self, scale: Scale) -> Penalty:
         step = self.objective.max_delta_step if self.max_delta_step is None else self.max_delta_step

@@ -7,7 +7,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from sparkboost.core.jit import inline, lean_kernel
+from sparkboost.core.jit import inline, lean_kernel, summing_kernel
 
 _SUM_BITS = 62
 _STEP_BITS = 6  # the scale moves in coarse steps, so last round's is nearly always right
@@ -46,7 +46,7 @@ def _bits_for(total: float) -> int:
     return min(_SUM_BITS - steps * _STEP_BITS, _MAX_EXPONENT)
 
 
-@lean_kernel
+@summing_kernel
 def quantise(
     grad: np.ndarray,
     hess: np.ndarray,
@@ -55,8 +55,12 @@ def quantise(
     start: int,
     gradients: np.ndarray,
     totals: np.ndarray,
-) -> None:
-    """Round [outputs, rows] of each into `gradients[:, start:]`, and add them to `totals`."""
+) -> tuple[float, float]:
+    """Round [outputs, rows] of each into `gradients[:, start:]`, and add them to `totals`.
+
+    Returns Σ|g| and Σh before rounding.
+    """
+    grad_size = hess_size = 0.0
     for output in range(len(grad)):
         own, grad_total, hess_total = gradients[output, start:], np.int64(0), np.int64(0)
         for row in range(grad.shape[1]):
@@ -65,8 +69,11 @@ def quantise(
             own[row, 0], own[row, 1] = whole_grad, whole_hess
             grad_total += whole_grad
             hess_total += whole_hess
+            grad_size += abs(grad[output, row])
+            hess_size += hess[output, row]
         totals[output, 0] += grad_total
         totals[output, 1] += hess_total
+    return grad_size, hess_size
 
 
 @inline

@@ -28,6 +28,11 @@ def lean_kernel(function: Function) -> Function:
     return _cached(function, _OPTIONS | {"_nrt": False})
 
 
+def summing_kernel(function: Function) -> Function:
+    """A lean kernel that may add floats in any order, which lets its sums use vectors."""
+    return _cached(function, _OPTIONS | {"_nrt": False, "fastmath": {"reassoc"}})
+
+
 def _cached(function: Function, options: dict[str, Any]) -> Function:
     folder = cache_folder()
     if folder is not None:

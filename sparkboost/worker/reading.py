@@ -24,12 +24,13 @@ from sparkboost.worker.process import settle
 
 OUTPUT_SCHEMA = "sequence int, block binary, report binary"
 LARGEST_NUMBER = float(np.finfo(np.float32).max)  # of a label, weight or offset, as in XGBoost
+_ROLES = {"partition", "label", "weight", "offsets", "group", "held_out"}
 
 
 @dataclass(frozen=True)
 class Reading:
-    """How to read the columns `partition` and `label`, and those present among `features`,
-    `weight`, `offsets`, `group` and `held_out`."""
+    """How to read the columns `partition` and `label`, and those present among `weight`,
+    `offsets`, `group` and `held_out`. Any others are the fields of the features' struct."""
 
     schema: FeatureSchema  # for vectors, its width is 0 until the rows have told it
     has_vectors: bool
@@ -133,6 +134,8 @@ def _blocks(
 ) -> list[Rows]:
     """The batch's training rows and its validation rows; nothing once a fault has been seen."""
     columns = dict(zip(batch.schema.names, batch.columns, strict=True))
+    if fields := [name for name in columns if name not in _ROLES]:
+        columns["features"] = pa.StructArray.from_arrays([columns[name] for name in fields], fields)
     labels = _checked(columns["label"], "label", reading.label_range, findings)
     weights = offsets = groups = None
     if "weight" in columns:

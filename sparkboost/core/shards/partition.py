@@ -5,11 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from sparkboost.core.hashing import uniform
+from sparkboost.core.intrinsics import prefetch
 from sparkboost.core.jit import lean_kernel
 
 # Rows that sampling left out build no histogram, but their margins must still reach a leaf.
 SAMPLED, LEFT_OUT = 0, 1
 _ROWS_IN_CACHE = 2**15
+_LOOK_AHEAD = 64
 
 
 class Partition(NamedTuple):
@@ -57,13 +59,13 @@ def divide(
     for kind in (SAMPLED, LEFT_OUT):
         start, stop = spans[node, kind, 0], spans[node, kind, 1]
         rows = partition.order[start:stop]
-        lefts = rights = np.uint64(0)
+        lefts = np.uint64(0)
         for i in range(len(rows)):
+            prefetch(codes, rows[np.uint64(min(i + _LOOK_AHEAD, len(rows) - 1))])
             row = rows[i]
-            is_left = np.uint64(goes_left[codes[row]])
-            rows[lefts] = spare[rights] = row  # write both and count one: no branch to mispredict
-            lefts += is_left
-            rights += np.uint64(1) - is_left
+            # Write both and count one: no branch to mispredict.
+            rows[lefts] = spare[np.uint64(i) - lefts] = row
+            lefts += np.uint64(goes_left[codes[row]])
         tail = rows[lefts:]
         for i in range(len(tail)):
             tail[i] = spare[i]

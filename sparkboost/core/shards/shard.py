@@ -11,6 +11,7 @@ from sparkboost.core.ensemble import Ensemble
 from sparkboost.core.features import Features, sparse_features
 from sparkboost.core.fixed_point import Scale, quantise
 from sparkboost.core.metrics import Scored
+from sparkboost.core.objectives import Gradients
 from sparkboost.core.ordering import to_keys
 from sparkboost.core.predictor import add_margins
 from sparkboost.core.rows import Rows
@@ -87,25 +88,31 @@ class Shard(ABC):
         nodes = recipe.trees_at_once * recipe.nodes_per_tree
         self.partition = Partition.allocate(count, recipe.trees_at_once, nodes)
 
+    @property
+    def training(self) -> Scored:
+        link = self.config.objective.link
+        return Scored(self.margins, self.labels, self.weights, self.groups, link)
+
     @abstractmethod
     def divide(self, division: Division) -> None:
         """Move the rows of the split nodes to their children."""
 
     def compute_gradients(self, scale: Scale) -> None:
         self.magnitudes[:] = self.gradient_sums[:] = 0
-        training = Scored(self.margins, self.labels, self.weights, self.groups)
-        for start, part in _in_parts(training):
-            with np.errstate(all="ignore"):  # the driver reports gradients that are not finite
-                grad, hess = self.config.objective.weighted_gradients(
-                    part.margins, part.labels, part.weights, part.groups
+        units = (scale.grad_unit, scale.hess_unit)
+        with np.errstate(all="ignore"):  # the driver reports gradients that are not finite
+            for start, part in _in_parts(self.training):
+                grad, hess = (np.ascontiguousarray(own.T) for own in self.float_gradients(part))
+                self.magnitudes += quantise(
+                    grad, hess, *units, start, self.gradients, self.gradient_sums
                 )
-                self.magnitudes += (np.abs(grad).sum(), hess.sum())
                 if len(self.residual_keys):
                     residuals = (part.labels - part.margins[:, 0]).astype(np.float32)
                     self.residual_keys[start : start + len(residuals)] = to_keys(residuals)
-            by_output = (np.ascontiguousarray(grad.T), np.ascontiguousarray(hess.T))
-            units = (scale.grad_unit, scale.hess_unit)
-            quantise(*by_output, *units, start, self.gradients, self.gradient_sums)
+
+    def float_gradients(self, part: Scored) -> Gradients:
+        objective = self.config.objective
+        return objective.weighted_gradients(part.margins, part.labels, part.weights, part.groups)
 
     def plant(self, keys: list[int]) -> None:
         """Start one tree for each key, which decides its sample of rows."""
@@ -143,11 +150,9 @@ def rounded_away(shard: Shard) -> np.ndarray | None:
     if not shard.counts_rows:
         return None
     counts = np.zeros(2, np.int64)
-    for start, part in _in_parts(Scored(shard.margins, shard.labels, shard.weights, shard.groups)):
+    for start, part in _in_parts(shard.training):
         with np.errstate(all="ignore"):
-            grad, _ = shard.config.objective.weighted_gradients(
-                part.margins, part.labels, part.weights, part.groups
-            )
+            grad, _ = shard.float_gradients(part)
         whole = shard.gradients[:, start : start + len(grad), 0].T[grad != 0]
         counts += ((np.abs(whole) < 2**8).sum(), len(whole))
     return counts
@@ -161,7 +166,7 @@ def tallies(held_out: bool, shard: Shard) -> list[np.ndarray] | None:
         assert rows.offsets is not None
         scored = Scored(rows.offsets, rows.labels, rows.weights, rows.groups, link)
     elif shard.counts_rows:
-        scored = Scored(shard.margins, shard.labels, shard.weights, shard.groups, link)
+        scored = shard.training
     else:
         return None
     totals = None
@@ -185,11 +190,16 @@ def _in_parts(scored: Scored) -> Iterator[tuple[int, Scored]]:
         part = slice(start, stop)
         weights = None if scored.weights is None else scored.weights[part]
         own_groups = None if groups is None else groups[part]
-        yield (
-            start,
-            Scored(scored.margins[part], scored.labels[part], weights, own_groups, scored.link),
-        )
+        labels = scored.labels[part].astype(np.float64, copy=False)
+        yield start, Scored(scored.margins[part], labels, weights, own_groups, scored.link)
         start = stop
+
+
+def _narrowed(labels: np.ndarray) -> np.ndarray:
+    """As bytes, if that loses nothing. `_in_parts` widens them again."""
+    with np.errstate(invalid="ignore"):
+        narrow = labels.astype(np.uint8)
+    return narrow if np.array_equal(narrow, labels) else labels
 
 
 def gather(
@@ -204,7 +214,8 @@ def gather(
     """
     training, held_out = [], []
     for block in blocks:
-        scored = replace(block, offsets=model.margins(block.features, block.offsets))
+        margins = model.margins(block.features, block.offsets)
+        scored = replace(block, labels=_narrowed(block.labels), offsets=margins)
         if block.held_out:
             held_out.append(scored)
         else:
