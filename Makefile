@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 SPARK35 := $(VENV)-spark35
 SPARK_FACING := tests/ml tests/failures/test_shards.py tests/failures/test_checkpoints.py \
-  tests/cli/test_reading.py tests/cli/test_commands.py
+  tests/failures/test_routes.py tests/cli/test_reading.py tests/cli/test_commands.py
 export PATH := $(abspath $(BIN)):$(PATH)
 
 .PHONY: demo test test-bounds test-install test-spark35 test-yarn lint generate bench \
