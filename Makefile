@@ -40,12 +40,12 @@ lint: $(VENV)/.lint
 generate: $(VENV)/.lint
 	$(BIN)/python tools/generate_params.py
 
-bench: java $(VENV)/.test $(VENV)/.bench
+bench: java $(VENV)/.test $(VENV)/.bench $(if $(ARGS),,bench-spark35)
 	$(BIN)/python -m benchmarks $(ARGS)
 	$(if $(ARGS),,$(BIN)/python -m benchmarks.serving)
 
 bench-spark35: java $(SPARK35)/.test
-	$(SPARK35)/bin/python -m benchmarks stock $(ARGS)
+	PATH="$(abspath $(SPARK35)/bin):$$PATH" $(SPARK35)/bin/python -m benchmarks stock $(ARGS)
 
 soak: java $(VENV)/.test
 	$(BIN)/python -m benchmarks.soak $(ARGS)

@@ -69,9 +69,8 @@ def main():
         parser.error(f"there is no case {min(unknown)!r}")
     RESULTS.mkdir(parents=True, exist_ok=True)
     for case in args.cases or CASES:
-        runs = 1 if case == "memory" else args.runs
         benchmark = getattr(import_module(f"benchmarks.{CASES[case]}"), case)
-        rows = [row | {"runs": runs} for row in in_new_process(benchmark, runs)]
+        rows = [row | {"runs": args.runs} for row in in_new_process(benchmark, args.runs)]
         (RESULTS / f"{case}-{version('pyspark')}.json").write_text(json.dumps(rows))
     paths = [
         path for case in CASES for path in sorted(RESULTS.glob(f"{case}-*.json"), reverse=True)

@@ -1,6 +1,7 @@
 """Fits and transforms beside `xgboost.spark` and MLlib, in one application with one DataFrame."""
 
 import os
+import sys
 import tempfile
 import time
 from functools import partial
@@ -107,7 +108,7 @@ def medium(runs):
     return race(contenders | {PEER: theirs()}, train, test, runs)[0]
 
 
-def mllib(runs, rounds=20):
+def mllib(runs, rounds=100):
     from pyspark.ml.classification import GBTClassifier
 
     spark = session()
@@ -115,7 +116,7 @@ def mllib(runs, rounds=20):
     with tempfile.TemporaryDirectory() as folder:
         spark.sparkContext.setCheckpointDir(folder)  # or its lineage grows with every tree
         peer = GBTClassifier(maxIter=rounds, maxDepth=6, stepSize=0.1, maxBins=256)
-        case = f"Fit, 1M rows, {rounds} trees, distributed"
+        case = "Fit, 1M rows, distributed"
         contenders = {case: ours(rounds=rounds, execution="distributed"), "MLlib GBT": peer}
         return race(contenders, train, test, runs)[0]
 
@@ -178,14 +179,20 @@ def _peak(make, rows):
 
 
 def memory(runs):
-    """Neither library's memory grows with the rounds, so five are enough, and one run."""
+    """Neither library's memory grows with the rounds, so five are enough."""
     distributed = partial(ours, execution="distributed")
-    small, big = (in_new_process(_peak, distributed, rows) for rows in (1_000_000, 10_000_000))
-    peer = in_new_process(_peak, theirs, 10_000_000)
+    small = in_new_process(_peak, distributed, 1_000_000)
+    peaks = [
+        [in_new_process(_peak, make, 10_000_000) for make in (distributed, theirs)]
+        for _ in range(runs)
+    ]
+    print(peaks, file=sys.stderr)
+    totals = np.median([[peak["all"] for peak in pair] for pair in peaks], axis=0)
+    driver = np.median([own["driver"] for own, _ in peaks])
     return [
-        comparison("Peak memory of all Python, 10M rows", PEER, big["all"], peer["all"], "MiB"),
+        comparison("Peak memory of all Python, 10M rows", PEER, *totals, "MiB"),
         comparison(
-            "Peak memory of the driver, 10M rows", "1M rows", big["driver"], small["driver"], "MiB"
+            "Peak memory of the driver, 10M rows", "1M rows", driver, small["driver"], "MiB"
         ),
     ]
 

@@ -1,6 +1,7 @@
 """What grows with a cluster, and with the depth and width of trees. Each prints its own result."""
 
 import time
+from dataclasses import replace
 from unittest.mock import patch
 
 import numpy as np
@@ -13,30 +14,36 @@ from sparkboost.cluster.shards import SparkBackend
 
 def shards(runs):
     """100 features and few rows, so that the time is that of the jobs and the histograms."""
-    spark = session()
-    train = workloads.reference_frame(spark, 100_000, width=100)
+    train = workloads.reference_frame(session(), 500_000, width=100)
+    ours(rounds=10, execution="distributed").fit(train)
     print(
-        "| Shards | Jobs a tree | MiB a tree | MiB, largest level | Seconds a tree | Driver's CPU |"
+        "| Shards | Large levels meet in | Jobs a tree | MiB a tree | MiB, largest level "
+        "| Seconds a tree | CPU seconds of the driver's Python |\n" + "|---" * 7 + "|"
     )
-    print("|---" * 6 + "|")
     for count in (8, 64, 256):
-        sizes, marks = [], []
-
-        def answers(backend, queries, sizes=sizes, real=SparkBackend._answers):
-            sizes.append(sum(query.nbytes for query in queries) / 2**20)
-            return real(backend, queries)
-
-        def mark(_, sizes=sizes, marks=marks):
-            marks.append((len(sizes), time.perf_counter(), time.process_time()))
-
-        estimator = ours(rounds=3, execution="distributed", numShards=count)
-        with patch.object(SparkBackend, "_answers", answers):
-            estimator.setProgressListener(mark).fit(train)
-        jobs, seconds, cpu = np.subtract(marks[1], marks[0])
-        sent = count * np.array(sizes[marks[0][0] : marks[1][0]])
-        traffic = f"{sent.sum():,.0f} | {sent.max():,.0f}"
-        print(f"| {count} | {jobs:.0f} | {traffic} | {seconds:.1f} | {cpu:.2f} s |")
+        for route in ("stripes", "treeAggregate"):
+            jobs, sent, largest, seconds, cpu = _second_tree(train, count, route == "stripes")
+            traffic = f"{count * sent:,.0f} | {count * largest:,.0f}"
+            print(f"| {count} | {route} | {jobs} | {traffic} | {seconds:.1f} | {cpu:.2f} |")
     return []
+
+
+def _second_tree(train, count, may_cut):
+    """Its jobs, a shard's MiB in all of them and in the largest, its seconds and CPU seconds."""
+    sizes, marks = [], []
+
+    def answers(backend, queries, real=SparkBackend._answers):
+        sizes.append(sum(query.nbytes for query in queries) / 2**20)
+        return real(backend, queries if may_cut else [replace(q, axis=None) for q in queries])
+
+    def mark(_):
+        marks.append((len(sizes), time.perf_counter(), time.process_time()))
+
+    estimator = ours(rounds=3, execution="distributed", numShards=count)
+    with patch.object(SparkBackend, "_answers", answers):
+        estimator.setProgressListener(mark).fit(train)
+    sent = sizes[marks[0][0] : marks[1][0]]
+    return len(sent), sum(sent), max(sent), *np.subtract(marks[1], marks[0])[1:]
 
 
 def deep(runs):

@@ -1,4 +1,4 @@
-"""`mapPartitions(...).collect()` at half of PySpark's cost per job.
+"""`mapPartitions(...).collect()` for less than PySpark's cost per job.
 
 `collect` has the JVM read and parse the bytecode of `RDD` and `SparkContext` to clean two closures,
 which `collectAsync` does not. PySpark also looks up its JVM classes and converts its environment

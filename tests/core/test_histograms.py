@@ -76,6 +76,31 @@ def test_histograms_hold_what_numpy_adds_up(width, kernel, monkeypatch):
     np.testing.assert_array_equal(sums, expected)
 
 
+@pytest.mark.parametrize(("width", "nodes"), [(3, 1), (3, 37), (67, 5)])
+def test_nodes_that_advance_together_keep_their_own_sums(width, nodes, monkeypatch):
+    for name, value in {
+        "_ROWS_WORTH_UNROLLING": 0,
+        "_ROWS_BEYOND_CACHE": 0,
+        "_STRETCH": 64,
+    }.items():
+        monkeypatch.setattr(histogram, name, value)
+    rng, count = np.random.default_rng(nodes), 1001
+    bins = rng.integers(256, size=(count, width), dtype=np.uint8)
+    starts, gradients = 256 * np.arange(width + 1), rng.integers(-(2**40), 2**40, (2, count, 2))
+    owners = rng.integers(nodes + 1, size=count)  # the last owner's rows are not asked for
+    owners[owners == 3] = nodes  # an empty node
+    order = np.argsort(owners, kind="stable").astype(np.uint32)
+    bounds = np.searchsorted(owners[order], np.arange(nodes + 1))
+    spans, outputs = np.c_[bounds[:-1], bounds[1:]], np.arange(nodes, dtype=np.int32) % 2
+    sums = np.zeros((nodes, 256 * width, 2), np.int64)
+    histogram.add_dense(bins, starts, order, spans, outputs, gradients, sums)
+
+    expected = np.zeros_like(sums)
+    for row in np.flatnonzero(owners < nodes):
+        expected[owners[row], starts[:-1] + bins[row]] += gradients[owners[row] % 2, row]
+    np.testing.assert_array_equal(sums, expected)
+
+
 def test_sibling_histogram_equals_parent_minus_child():
     children = np.random.default_rng(0).integers(-99, 99, (4, 7, 2))
     parents, result = (children[::2] + children[1::2])[::-1].copy(), np.zeros_like(children)

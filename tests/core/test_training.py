@@ -441,3 +441,10 @@ def test_masks_of_wide_data_that_exceed_a_pass_are_sent_in_parts():
     model = fit(wide, y, max_memory_in_mb=1, **settings)
     assert_same_trees(model, fit(wide, y, **settings))
     assert len(model.trees[0].nodes) > 50
+
+
+@pytest.mark.parametrize("other", [255.0, 256.0, 0.5, -1.0, 1e30])
+def test_labels_keep_their_values_whether_or_not_they_fit_a_byte(other):
+    x, y = np.arange(4.0)[:, None], np.array([0, 0, other, other])
+    model = fit(x, y, max_iter=1, step_size=1.0, reg_lambda=0.0, shards=2)
+    np.testing.assert_allclose(margins_of(model, x).ravel(), y, atol=1e-6 * abs(other))
