@@ -20,7 +20,7 @@ MIB = 2**20
 
 def formula(rows: int, features: int, outputs: int) -> dict[str, float]:
     """MiB for an executor of one core, which holds one shard of `rows` dense rows."""
-    shard = rows * (2 * features + 28 * outputs + 12) / MIB
+    shard = rows * (2 * features + 28 * outputs + 5) / MIB
     return {
         "cached blocks": rows * (4 * features + 16) / MIB,
         "scratch file": shard,

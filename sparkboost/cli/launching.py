@@ -12,7 +12,7 @@ from sparkboost.core.errors import InputError, TrainingError
 
 SPARK_COMMANDS = ("train", "score", "evaluate")
 UNIX_SOCKET_SETTINGS = {
-    # Over TCP each task can wait 40 ms for an acknowledgement. Spark before 4.1 ignores this.
+    # A job costs less than over TCP. Spark before 4.1 ignores this.
     "spark.python.unix.domain.socket.enabled": "true",
     "spark.python.unix.domain.socket.dir": "/tmp",  # a socket's path is limited to 107 bytes
 }
