@@ -16,7 +16,7 @@ _ROWS_WORTH_UNROLLING = 50_000  # in a shard; fewer would not repay the compiler
 _STRIDE = 260  # not 256, or the first bins of all columns would compete for one cache set
 _NODES_TOGETHER = 16
 _STRETCH = 2**15  # rows that stay in the cache while several nodes read them
-_ROWS_BEYOND_CACHE = 2**20
+_ROWS_BEYOND_CACHE = 2**18
 _THINNEST_NODES = 128  # one with a smaller share of a stretch would not repay loading its table
 _CACHE_LINE = 64
 
