@@ -18,7 +18,7 @@ CASES = {
         "on_spark",
     ),
     **dict.fromkeys(["exact", "sparsity", "proposals"], "methods"),
-    **dict.fromkeys(["deep", "shards"], "scale"),
+    **dict.fromkeys(["deep", "shards", "routes"], "scale"),
     "quality": "quality",
 }
 

@@ -1,7 +1,8 @@
 """What grows with a cluster, and with the depth and width of trees. Each prints its own result."""
 
 import time
-from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 from unittest.mock import patch
 
 import numpy as np
@@ -9,41 +10,97 @@ import numpy as np
 from benchmarks import workloads
 from benchmarks.harness import python_memory, session
 from benchmarks.on_spark import ours
+from sparkboost.cluster.reducing import Reducer
 from sparkboost.cluster.shards import SparkBackend
+from sparkboost.core.backend import Query
+from sparkboost.worker.outcome import Outcome
+from sparkboost.worker.process import settle
+
+FEATURES = 100
+
+
+class Cost(NamedTuple):
+    """In seconds."""
+
+    driver: float  # while no job runs
+    chain: float  # the mean task of each stage, added up: what a core for every task would leave
+    work: float  # of all tasks
+
+
+def _cost(spark, began, ended):
+    """From Spark's own records of the jobs between two readings of `time.time`."""
+    context = spark.sparkContext._jsc.sc()
+    context.listenerBus().waitUntilEmpty()
+    store, as_list = context.statusStore(), spark._jvm.scala.jdk.javaapi.CollectionConverters.asJava
+    driver, stages = ended - began, []
+    for job in as_list(store.jobsList(None)):
+        start = job.submissionTime().get().getTime() / 1000
+        if began <= start < ended:
+            driver -= job.completionTime().get().getTime() / 1000 - start
+            stages += map(store.lastStageAttempt, as_list(job.stageIds()))
+    seconds = np.array([stage.executorRunTime() / 1000 for stage in stages])
+    return Cost(driver, sum(seconds / [stage.numTasks() for stage in stages]), sum(seconds))
 
 
 def shards(runs):
-    """100 features and few rows, so that the time is that of the jobs and the histograms."""
-    train = workloads.reference_frame(session(), 500_000, width=100)
+    """The second tree of a fit. Its rows are few, so that the histograms are what costs."""
+    spark = session()
+    train = workloads.reference_frame(spark, 200_000, width=FEATURES)
     ours(rounds=10, execution="distributed").fit(train)
-    print(
-        "| Shards | Large levels meet in | Jobs a tree | MiB a tree | MiB, largest level "
-        "| Seconds a tree | CPU seconds of the driver's Python |\n" + "|---" * 7 + "|"
-    )
+    print("| Shards | Jobs a tree | MiB in each level | Seconds of the driver |\n|---|---|---|---|")
     for count in (8, 64, 256):
-        for route in ("stripes", "treeAggregate"):
-            jobs, sent, largest, seconds, cpu = _second_tree(train, count, route == "stripes")
-            traffic = f"{count * sent:,.0f} | {count * largest:,.0f}"
-            print(f"| {count} | {route} | {jobs} | {traffic} | {seconds:.1f} | {cpu:.2f} |")
+        sizes, times = _second_tree(train, count)
+        levels = ", ".join(f"{count * size:,.0f}" for size in sorted(sizes))
+        print(f"| {count} | {len(sizes)} | {levels} | {_cost(spark, *times).driver:.2f} |")
     return []
 
 
-def _second_tree(train, count, may_cut):
-    """Its jobs, a shard's MiB in all of them and in the largest, its seconds and CPU seconds."""
+def _second_tree(train, count):
+    """A shard's MiB in each of its jobs, and when it began and ended."""
     sizes, marks = [], []
 
     def answers(backend, queries, real=SparkBackend._answers):
         sizes.append(sum(query.nbytes for query in queries) / 2**20)
-        return real(backend, queries if may_cut else [replace(q, axis=None) for q in queries])
-
-    def mark(_):
-        marks.append((len(sizes), time.perf_counter(), time.process_time()))
+        return real(backend, queries)
 
     estimator = ours(rounds=3, execution="distributed", numShards=count)
+    estimator.setProgressListener(lambda _: marks.append((len(sizes), time.time())))
     with patch.object(SparkBackend, "_answers", answers):
-        estimator.setProgressListener(mark).fit(train)
-    sent = sizes[marks[0][0] : marks[1][0]]
-    return len(sent), sum(sent), max(sent), *np.subtract(marks[1], marks[0])[1:]
+        estimator.fit(train)
+    (first, began), (last, ended) = marks[:2]
+    return sizes[first:last], (began, ended)
+
+
+def routes(runs, count=256):
+    """Sums of histograms with no empty bin, as large shards give."""
+    spark = session()
+    print("| Nodes | Route | Chain of tasks | Driver | Both | All tasks |\n" + "|---" * 6 + "|")
+    for nodes in (1, 4, 16):
+        costs = {"stripes": [], "`treeAggregate`": []}
+        for _ in range(runs):
+            for route, axis in zip(costs, (1, None), strict=True):
+                costs[route].append(_sum_histograms(spark, count, nodes, axis))
+        for route, found in costs.items():
+            driver, chain, work = np.median(found, axis=0)
+            seconds = f"{chain:.2f} s | {driver:.2f} s | {chain + driver:.2f} s | {work:.0f} s"
+            print(f"| {nodes} | {route} | {seconds} |", flush=True)
+    return []
+
+
+def _sum_histograms(spark, count, nodes, axis):
+    context, shape = spark.sparkContext, (nodes, FEATURES * 256, 2)
+    tokens = context.parallelize(range(count), count).cache()
+    tokens.count()
+    query = Query(None, nbytes=8 * np.prod(shape).item(), axis=axis)
+    began = time.time()
+    Reducer(context, count, 2**30).run(tokens, partial(_random_sums, shape), [query])
+    return _cost(spark, began, time.time())
+
+
+def _random_sums(shape, tokens):
+    for token in tokens:
+        yield Outcome([np.random.default_rng(token).integers(-(2**44), 2**44, shape)])
+    settle()
 
 
 def deep(runs):
