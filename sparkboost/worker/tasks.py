@@ -11,7 +11,7 @@ from pyspark import Broadcast, TaskContext
 
 from sparkboost.core.errors import InputError, TrainingError
 from sparkboost.core.rows import Rows
-from sparkboost.core.shards.shard import Shard
+from sparkboost.core.shards.shard import Shard, return_freed_memory
 from sparkboost.worker import store, wire
 from sparkboost.worker.outcome import Outcome, cut
 from sparkboost.worker.process import settle
@@ -107,6 +107,7 @@ def build(
         store.save(step.fit, index, shard, step.last_stamp)
         outcome = Outcome(step.read(shard), checksums={index: (rows, checksum)})
         del shard
+        return_freed_memory()
     except (InputError, TrainingError) as error:
         outcome = Outcome(error=error)
     yield outcome

@@ -233,13 +233,13 @@ def gather(
 def _stacked(blocks: list[Rows], in_fixed_order: bool) -> Rows:
     rows = Rows.stack(blocks)
     blocks.clear()  # frees the pieces before a reordering copies the whole
-    _return_freed_memory()
+    return_freed_memory()
     if rows.groups is not None:
         return rows.take(np.lexsort((rows.hashes, rows.groups)))
     return rows.take(np.argsort(rows.hashes)) if in_fixed_order else rows
 
 
-def _return_freed_memory() -> None:
+def return_freed_memory() -> None:
     """glibc would keep what small arrays held, which is half of a shard's size."""
     with suppress(AttributeError):  # another C library
         ctypes.CDLL(None).malloc_trim(0)
