@@ -6,6 +6,8 @@ SPARK35 := $(VENV)-spark35
 SPARK_FACING := tests/ml tests/failures/test_shards.py tests/failures/test_checkpoints.py \
   tests/failures/test_routes.py tests/cli/test_reading.py tests/cli/test_commands.py
 export PATH := $(abspath $(BIN)):$(PATH)
+# Packages are installed uncompiled, so with this set every Python worker would compile them anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-bounds test-install test-spark35 test-yarn lint generate bench \
   bench-spark35 soak java
