@@ -118,7 +118,10 @@ def mllib(runs, rounds=100):
         peer = GBTClassifier(maxIter=rounds, maxDepth=6, stepSize=0.1, maxBins=256)
         case = "Fit, 1M rows, distributed"
         contenders = {case: ours(rounds=rounds, execution="distributed"), "MLlib GBT": peer}
-        return race(contenders, train, test, runs)[0]
+        (row,), _ = race(contenders, train, test, runs)
+    # MLlib moves the log odds by 8 x step x residual, and a Newton step by about half that.
+    doubled = ours(rounds=rounds).setStepSize(0.2).fit(train)
+    return [row | {"quality": f"{row['quality']}; at step 0.2, our {losses([doubled], test)}"}]
 
 
 def vector_frame(spark, data):
