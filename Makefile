@@ -10,6 +10,7 @@ SPARK_FACING := tests/ml tests/files tests/release tests/test_spark_internals.py
   tests/cluster/test_shards.py tests/cluster/test_routes.py \
   tests/cluster/storing/test_checkpoints.py tests/cli/test_commands.py
 OVER_CONNECT := tests/connect tests/cli/test_commands.py::test_an_initial_model_gains_trees \
+  tests/ml/test_kinds.py::test_over_any_session_strings_are_classes_and_are_calibrated \
   tests/files/test_reading.py::test_a_folder_is_read_to_its_depth_and_a_glob_to_its_matches \
   tests/ml/test_review.py::test_dependence_is_the_weighted_mean_of_predictions \
   tests/ml/test_review.py::test_contributions_have_the_features_names_however_odd

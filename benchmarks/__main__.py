@@ -18,6 +18,7 @@ CASES = {
     **dict.fromkeys(["deep", "shards", "routes"], "scale"),
     **dict.fromkeys(["categories", "encodings", "ids", "leaves"], "categories"),
     **dict.fromkeys(["tuning", "grid", "stores", "keys"], "many_models"),
+    **dict.fromkeys(["quantiles", "kinds"], "predictions"),
     "sql": "exports",
     "connect": "connect",
     "curves": "curves",

@@ -16,7 +16,7 @@ from benchmarks.harness import CORES, DATA, alternate, comparison, python_memory
 from benchmarks.on_spark import ours
 from sparkboost import InputError
 from sparkboost.core.config import MOST_AUTO_SETS
-from sparkboost.core.losses.metrics import metric_named
+from sparkboost.core.losses.metric_names import metric_named
 from sparkboost.core.losses.objectives import BinaryLogistic, SquaredError
 from sparkboost.core.model.tree import tree_depths
 from tests.support import datasets

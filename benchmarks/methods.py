@@ -9,7 +9,7 @@ from sklearn.metrics import roc_auc_score
 
 from benchmarks import workloads
 from benchmarks.harness import CORES, IMAGES, alternate, comparison
-from sparkboost.core.losses.metrics import metric_named
+from sparkboost.core.losses.metric_names import metric_named
 from sparkboost.core.losses.objectives import BinaryLogistic
 from sparkboost.core.methods import selection
 from sparkboost.core.training.progress import Stopwatch

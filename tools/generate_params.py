@@ -52,9 +52,10 @@ def _getter(declared):
 
 def _setter(declared):
     name = declared.name
+    call = f"_set_in_place_of({declared.rival!r}, " if declared.rival else "_set("
     return (
         f"    def set{name[0].upper()}{name[1:]}(self: Stage, value: {_accepted(declared)})"
-        f" -> Stage:\n        return self._set({name}=value)\n"
+        f" -> Stage:\n        return self.{call}{name}=value)\n"
     )
 
 

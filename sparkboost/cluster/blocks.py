@@ -5,7 +5,7 @@ import operator
 import threading
 import uuid
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import TypeVar
@@ -17,6 +17,7 @@ from sparkboost.cluster.frames import FrameRecords, KeptFrame
 from sparkboost.cluster.records import Records, merge_all, repeated, shuffled
 from sparkboost.cluster.sessions import rdd_context
 from sparkboost.cluster.workers import lean_workers, sharing_workers
+from sparkboost.core.data.rows import Rows
 from sparkboost.core.data.statistics import DataStatistics
 from sparkboost.core.errors import UnstableInputError
 from sparkboost.spark_internals import unpickled
@@ -29,6 +30,7 @@ from sparkboost.worker.batches.reading import (
     InputSummary,
     read_partition,
 )
+from sparkboost.worker.folding import read_with_checksum
 
 logger = logging.getLogger("sparkboost")
 
@@ -112,6 +114,18 @@ class BlockTable:
     def blocks(self) -> Records:
         return self._unpickled(self._table, "block")
 
+    def fold_held_out(
+        self, read: Callable[[Iterable[Rows]], Result], merge: Callable[[Result, Result], Result]
+    ) -> Result:
+        """One pass over the validation rows. The other blocks stay in the JVM."""
+
+        def attempt() -> Result:
+            blocks = self._unpickled(self._table.where("held_out"), "block")
+            rows = blocks.map(operator.attrgetter("rows"))
+            return checked_fold(rows, read, merge, self.summary.statistics.validation.checksum)
+
+        return self.consistently(attempt)
+
     def assigner(self, shards: int) -> ShardAssigner:
         return ShardAssigner.over(self.summary.partition_rows, shards)
 
@@ -154,3 +168,20 @@ class BlockTable:
             return unpickled(pickles.select(column), self.context)
         part = F.spark_partition_id().alias("part")
         return FrameRecords(pickles.select(part, F.col(column).alias("value")), self._partitions)
+
+
+def checked_fold(
+    rows: Records,
+    read: Callable[[Iterable[Rows]], Result],
+    merge: Callable[[Result, Result], Result],
+    checksum: int,
+) -> Result:
+    found = rows.mapPartitions(partial(read_with_checksum, read))
+    answer, total = merge_all(found, lambda a, b: (merge(a[0], b[0]), a[1] + b[1]))
+    return checked(answer, total, checksum)
+
+
+def checked(answer: Result, found: int, checksum: int) -> Result:
+    if found % 2**64 != checksum:
+        raise UnstableInputError
+    return answer

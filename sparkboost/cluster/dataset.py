@@ -6,16 +6,16 @@ from functools import partial
 from typing import Any
 
 from sparkboost.cluster.backend import SparkBackend
-from sparkboost.cluster.blocks import BlockTable
+from sparkboost.cluster.blocks import BlockTable, checked, checked_fold
 from sparkboost.cluster.copies import with_earlier_copies
 from sparkboost.cluster.jobs import cancelled_on_error
 from sparkboost.cluster.plan import Plan
-from sparkboost.cluster.records import Records, merge_all, shuffled
+from sparkboost.cluster.records import Records, shuffled
 from sparkboost.cluster.sessions import is_enabled
 from sparkboost.core.data.copies import Rewrite, numbered_blocks
 from sparkboost.core.data.rows import Rows
 from sparkboost.core.data.schema import FeatureSchema
-from sparkboost.core.errors import InputError, UnstableInputError
+from sparkboost.core.errors import InputError
 from sparkboost.core.model.ensemble import Ensemble
 from sparkboost.core.shards.backend import Backend, Dataset, Piece
 from sparkboost.core.shards.messages import Answer
@@ -63,12 +63,8 @@ class SparkDataset(Dataset):
     def fold(
         self, read: Callable[[Iterable[Rows]], Answer], merge: Callable[[Answer, Answer], Answer]
     ) -> Answer:
-        def attempt() -> Answer:
-            found = self.shares().mapPartitions(partial(folding.read_with_checksum, read))
-            answer, checksum = merge_all(found, lambda a, b: (merge(a[0], b[0]), a[1] + b[1]))
-            return self._checked(answer, checksum)
-
-        return self._table.consistently(attempt)
+        checksum = self.statistics.checksum
+        return self._table.consistently(lambda: checked_fold(self.shares(), read, merge, checksum))
 
     def fold_by_range(
         self,
@@ -80,14 +76,9 @@ class SparkDataset(Dataset):
             pieces = self.shares().mapPartitions(partial(folding.read_by_range, read, ranges))
             task = partial(folding.finish_range, finish)
             found = shuffled(pieces, ranges).mapPartitionsWithIndex(task).collect()
-            return [self._checked(*own) for own in found]
+            return [checked(answer, total, self.statistics.checksum) for answer, total in found]
 
         return self._table.consistently(attempt)
-
-    def _checked(self, answer: Answer, checksum: int) -> Answer:
-        if checksum % 2**64 != self.statistics.checksum:
-            raise UnstableInputError
-        return answer
 
     def rewritten(self, schema: FeatureSchema, rewrite: Rewrite | None) -> "SparkDataset":
         return _RewrittenDataset(self, schema, rewrite)

@@ -13,6 +13,8 @@ from sparkboost.core.splits.search import SetRules
 MAX_LEAVES = 2**20
 MAX_MODEL_NODES = 10_000_000  # saved, that is half a gigabyte
 MAX_CLASSES = 10_000
+MAX_TARGETS = 256  # each keeps a sample of its labels, which every partition sends
+MAX_QUANTILES = 100
 MAX_FEATURES = 2**25
 MAX_SET_CATEGORIES = 2**16 - 1  # each has a bin, and so has the missing value
 MOST_AUTO_SETS = 64  # docs/performance.md has the measurements
@@ -23,6 +25,7 @@ MAX_SAMPLE_ROWS = 2_000_000  # so that a sample passes Spark's default limit on 
 class Config:
     objective: Objective
     num_outputs: int = 1
+    targets: tuple[str, ...] = ()  # the name of each output, if each has labels of its own
     metrics: tuple[Metric, ...] = ()  # the last one decides early stopping
     max_iter: int = 100
     step_size: float = 0.3
@@ -57,10 +60,17 @@ class Config:
     # `training.scales` fits these to the data.
     min_gain: float = MIN_GAIN
     label_unit: float = 1.0
+    # For targets of different sizes, each one's unit as a share of that. Gradients or residuals
+    # are divided by it, so that all targets keep the same bits in the integer sums.
+    target_units: tuple[float, ...] = ()
     count_bits: int = 0  # of `row_counts`; 0 when nothing counts rows
     # The features that the three category settings apply to, each with its smoothing.
     regularised_sets: dict[int, float] = field(default_factory=dict)
     sources: tuple[int, ...] = ()  # the column behind each target statistic: the last features
+
+    @property
+    def has_many_classes(self) -> bool:
+        return self.objective.link == "softmax"
 
     @property
     def samples_rows(self) -> bool:

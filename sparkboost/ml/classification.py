@@ -19,24 +19,26 @@ from sparkboost.ml.params.configuring import (
     CLASSIFICATION,
     PROBABILITY_LINKS,
     Values,
-    check_thresholds,
     make_objective,
 )
 from sparkboost.ml.params.generated import ClassifierParams, ClassifierSettings
+from sparkboost.ml.params.predicting import class_rule
 from sparkboost.ml.scoring import Score
 from sparkboost.worker.batches.measuring import ClassError
-from sparkboost.worker.batches.scoring import class_probabilities, predicted_classes
+from sparkboost.worker.batches.scoring import ClassRule, class_probabilities
 
 
 def _class_numbers(classes: int, fix: str = "") -> LabelRange:
     wording = "0 and 1" if classes == 2 else f"whole numbers from 0 to {classes - 1:,}"
     return LabelRange(
-        0, classes - 1, True, wording, f"Number the classes from 0, as StringIndexer does.{fix}"
+        0, classes - 1, True, wording, f"Number the classes from 0, or cast them to strings.{fix}"
     )
 
 
 class SparkBoostClassificationModel(ClassifierParams, SparkBoostModel):
     """A fitted classifier. `transform` adds `prediction`, `probability` and `rawPrediction`.
+
+    For a label of strings it also adds `predictedLabel`, and `classes` lists them.
 
     Get one from `SparkBoostClassifier.fit`, `load`, `fromXGBoost` or `fromLightGBM`.
 
@@ -56,35 +58,40 @@ class SparkBoostClassificationModel(ClassifierParams, SparkBoostModel):
 
     @property
     def numClasses(self) -> int:
-        return max(self.booster.ensemble.num_outputs, 2)
+        """With `labelCols`, each label has two."""
+        return len(self.classes)
+
+    @property
+    def classes(self) -> list[str] | list[int]:
+        """The label behind each class's number, or else those numbers."""
+        return self.booster.classes or [0, 1]
 
     def predictRaw(self, value: Any) -> Vector:
-        """One vector's margin for each class; `[-m, m]` for two classes."""
+        """One vector's margin for each class or label; `[-m, m]` for two classes."""
         margins = self._margins(value)[0]
-        return DenseVector(np.array([-margins[0], margins[0]]) if len(margins) == 1 else margins)
+        is_whole = len(margins) > 1 or self.booster.targets
+        return DenseVector(margins if is_whole else np.array([-margins[0], margins[0]]))
 
     def predictProbability(self, value: Any) -> Vector:
-        """One vector's probability of each class."""
+        """One vector's probability of each class or label."""
         linked = self.booster.ensemble.predictions(self._margins(value))
-        return DenseVector(class_probabilities(linked)[0])
+        return DenseVector((linked if self.booster.targets else class_probabilities(linked))[0])
 
-    def predict(self, value: Any) -> float:
-        """One vector's class, after `thresholds`."""
-        check_thresholds(self.getThresholds(), self.numClasses)
-        probabilities = self.predictProbability(value).toArray()[None]
-        return float(predicted_classes(probabilities, self.getThresholds())[0])
+    def _rule(self) -> ClassRule:
+        return class_rule(self._checked_values(), self.numClasses, bool(self.booster.targets))
+
+    def _predictions(self, linked: np.ndarray) -> np.ndarray:
+        return self._rule().classes(linked)
 
     def _scored(self, dataset: DataFrame, keyed: Score | None) -> DataFrame:
-        check_thresholds(self.getThresholds(), self.numClasses)
+        self._rule()
         return super()._scored(dataset, keyed)
 
-    def _metrics(self, choices: Any) -> tuple[Metric, ...]:
-        metrics, thresholds = super()._metrics(choices), self._checked_values()["thresholds"]
-        check_thresholds(thresholds, self.numClasses)
-        names = choices if isinstance(choices, list) else [choices]
+    def _metrics_of_one_target(self, choices: Any) -> tuple[Metric, ...]:
+        names, rule = choices if isinstance(choices, list) else [choices], self._rule()
         return tuple(
-            ClassError(name, thresholds) if thresholds and name in ("error", "merror") else metric
-            for name, metric in zip(names, metrics, strict=True)
+            ClassError(name, rule) if name in ("error", "merror") else metric
+            for name, metric in zip(names, super()._metrics_of_one_target(choices), strict=True)
         )
 
     def _evaluation(self) -> tuple[LabelRange, list[str]]:
@@ -96,10 +103,11 @@ class SparkBoostClassificationModel(ClassifierParams, SparkBoostModel):
 class SparkBoostClassifier(
     ClassifierSettings, SparkBoostEstimator[SparkBoostClassificationModel], HasRawPredictionCol
 ):
-    """Gradient-boosted trees that predict one of two or more classes, numbered from 0.
+    """Gradient-boosted trees that predict one of two or more classes, or several 0/1 labels.
 
-    It takes a vector column, or plain columns with strings and nulls as they come. The loss is
-    logistic for two classes and softmax for more. `fit` gives a `SparkBoostClassificationModel`.
+    It takes a vector column, or plain columns with strings and nulls as they come. A label is a
+    string, or a class's number from 0. The loss is logistic for two classes and softmax for more.
+    `fit` gives a `SparkBoostClassificationModel`.
 
     >>> classifier = SparkBoostClassifier(featuresCols=["age", "occupation"], maxIter=20)
     >>> classifier.fit(train).transform(test).select("prediction", "probability").show(3)
@@ -114,12 +122,14 @@ class SparkBoostClassifier(
     @staticmethod
     def _choose_objective(values: Values) -> tuple[Objective | None, LabelRange]:
         other = " For a numeric target, use SparkBoostRegressor."
-        if values["objective"] is None:
+        if values["objective"] is None and values["labelCols"] is None:
             return None, _class_numbers(MAX_CLASSES, other)
-        objective = make_objective(values["objective"], CLASSIFICATION, values)
+        objective = make_objective(values["objective"] or "binary:logistic", CLASSIFICATION, values)
         if objective.link not in PROBABILITY_LINKS:
             raise InputError(
                 f"The objective has the link {objective.link!r}, but a classifier needs "
                 "probabilities. Set its link to 'logit' or 'softmax'."
             )
+        if values["labelCols"]:
+            return objective, LabelRange(0, 1, True, "0 and 1", f"Correct those rows.{other}")
         return objective, _class_numbers(2 if objective.link == "logit" else MAX_CLASSES, other)

@@ -11,19 +11,25 @@ from pyspark.ml.util import DefaultParamsReadable, DefaultParamsWritable
 from pyspark.sql import DataFrame
 
 from sparkboost.core.errors import InputError
-from sparkboost.core.losses.metrics import metric_named
+from sparkboost.core.losses.metric_names import metric_named
+from sparkboost.core.losses.objectives import Parameters
+from sparkboost.core.losses.output_metrics import Coverage
+from sparkboost.ml.inputs.targets import USUAL_CENSOR
 from sparkboost.ml.model import require_batch_frame
 from sparkboost.ml.params.base import declare
 from sparkboost.ml.params.declarations import DECLARED
-from sparkboost.ml.predictions import measure_predictions, named_metric
+from sparkboost.ml.predictions import OF_QUANTILES, measure_predictions, named_metric
 
 Self = TypeVar("Self", bound="_MetricEvaluator")
 
 _DEFAULT_METRIC = "ndcg@10"
-_LOSS_PARAMETERS = {
-    "quantileAlpha": "quantile",
+# Each with how the names of the metrics that use it begin.
+_LOSS_PARAMETERS: dict[str, str | tuple[str, ...]] = {
+    "quantileAlpha": OF_QUANTILES,
     "huberSlope": "mphe",
     "tweedieVariancePower": "tweedie-",
+    "aftDistribution": "aft-",
+    "aftScale": "aft-",
 }
 
 
@@ -74,8 +80,9 @@ class SparkBoostEvaluator(_MetricEvaluator, HasProbabilityCol):
     >>> model = SparkBoostRegressor(objective="reg:tweedie", maxIter=20).fit(train)
     >>> SparkBoostEvaluator(metricName="tweedie-deviance").evaluate(model.transform(test))
 
-    logloss, mlogloss, auc and aucpr read `probabilityCol`, and all others `predictionCol`. Its
-    parameters are the keywords of its constructor, which `explainParams()` describes.
+    logloss, mlogloss, auc and aucpr read `probabilityCol`, the metrics of a list in `quantileAlpha`
+    read `quantilesCol`, and all others `predictionCol`. Its parameters are the keywords of its
+    constructor, which `explainParams()` describes.
     """
 
     metricName: "Param[str]" = Param(
@@ -84,6 +91,11 @@ class SparkBoostEvaluator(_MetricEvaluator, HasProbabilityCol):
     quantileAlpha = declare("quantileAlpha")
     huberSlope = declare("huberSlope")
     tweedieVariancePower = declare("tweedieVariancePower")
+    aftDistribution = declare("aftDistribution")
+    aftScale = declare("aftScale")
+    labelCols = declare("labelCols")
+    censorCol = declare("censorCol")
+    quantilesCol = declare("quantilesCol")
     handleInvalid: "Param[str]" = Param(
         Params._dummy(),
         "handleInvalid",
@@ -101,20 +113,30 @@ class SparkBoostEvaluator(_MetricEvaluator, HasProbabilityCol):
         probabilityCol: str = "probability",
         weightCol: str | None = None,
         groupCol: str = DECLARED["groupCol"].default,
-        quantileAlpha: float = DECLARED["quantileAlpha"].default,
+        quantileAlpha: float | list[float] = DECLARED["quantileAlpha"].default,
         huberSlope: float = DECLARED["huberSlope"].default,
         tweedieVariancePower: float = DECLARED["tweedieVariancePower"].default,
+        aftDistribution: str = DECLARED["aftDistribution"].default,
+        aftScale: float = DECLARED["aftScale"].default,
+        labelCols: list[str] | None = None,
+        censorCol: str = USUAL_CENSOR,
+        quantilesCol: str = DECLARED["quantilesCol"].default,
         handleInvalid: str = "error",
     ) -> None:
         super().__init__()
-        self._setDefault(handleInvalid="error")
-        self._setDefault(**{name: DECLARED[name].default for name in _LOSS_PARAMETERS})
+        self._setDefault(handleInvalid="error", censorCol=USUAL_CENSOR)
+        self._setDefault(
+            **{own: DECLARED[own].default for own in (*_LOSS_PARAMETERS, "quantilesCol")}
+        )
         self._start("rmse")
 
     def setProbabilityCol(self, value: str) -> "SparkBoostEvaluator":
         return self._set(probabilityCol=value)
 
-    def setQuantileAlpha(self, value: float) -> "SparkBoostEvaluator":
+    def setParams(self, **params: Any) -> "SparkBoostEvaluator":
+        return self._set(**params)
+
+    def setQuantileAlpha(self, value: float | list[float]) -> "SparkBoostEvaluator":
         return self._set(quantileAlpha=value)
 
     def setHuberSlope(self, value: float) -> "SparkBoostEvaluator":
@@ -129,7 +151,7 @@ class SparkBoostEvaluator(_MetricEvaluator, HasProbabilityCol):
     def getHandleInvalid(self) -> str:
         return self.getOrDefault(self.handleInvalid)
 
-    def getQuantileAlpha(self) -> float:
+    def getQuantileAlpha(self) -> float | list[float]:
         return self.getOrDefault(self.quantileAlpha)
 
     def getHuberSlope(self) -> float:
@@ -139,7 +161,13 @@ class SparkBoostEvaluator(_MetricEvaluator, HasProbabilityCol):
         return self.getOrDefault(self.tweedieVariancePower)
 
     def isLargerBetter(self) -> bool:
-        return named_metric(self.getMetricName(), {})[0].higher_is_better
+        metric, _ = named_metric(self.getMetricName(), self._parameters())
+        if isinstance(metric, Coverage):
+            raise InputError("Neither more nor less coverage is better. Tune by quantile.")
+        return metric.higher_is_better
+
+    def _parameters(self) -> Parameters:
+        return {DECLARED[own].xgboost[0]: self.getOrDefault(own) for own in _LOSS_PARAMETERS}
 
     def _evaluate(self, dataset: DataFrame) -> float:
         require_batch_frame(dataset, "evaluate")
@@ -152,8 +180,7 @@ class SparkBoostEvaluator(_MetricEvaluator, HasProbabilityCol):
                 raise InputError(f"{own}={values[own]!r} has no effect on {name}. Unset it.")
         if values["handleInvalid"] not in ("error", "skip"):
             raise InputError(f"handleInvalid is {values['handleInvalid']!r}. Use error or skip.")
-        parameters = {DECLARED[own].xgboost[0]: values[own] for own in _LOSS_PARAMETERS}
-        score = measure_predictions(dataset, values, name, parameters)
+        score = measure_predictions(dataset, values, name, self._parameters())
         if math.isnan(score):  # a tuner would take it for the best
             raise InputError(
                 f"The {name} of these rows is not a number. That happens with a label of 0 for "

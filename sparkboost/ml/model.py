@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 from pyspark.ml import Model
-from pyspark.ml.linalg import SparseVector, Vector
+from pyspark.ml.linalg import DenseVector, SparseVector, Vector
 from pyspark.ml.util import MLReadable, MLWritable
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
@@ -16,13 +16,15 @@ from sparkboost.core.data.features import sparse_features
 from sparkboost.core.data.labels import LabelRange
 from sparkboost.core.errors import InputError
 from sparkboost.core.losses.metrics import Metric
+from sparkboost.core.losses.output_metrics import for_targets
 from sparkboost.core.model.booster import Booster
 from sparkboost.core.model.ensemble import Ensemble
 from sparkboost.core.model.formats import xgboost_import
 from sparkboost.core.model.formats.document import Field, damaged
 from sparkboost.core.model.formats.files import PathLike
 from sparkboost.core.model.importance import used_importance
-from sparkboost.ml import scoring, sql_function
+from sparkboost.ml import outputs, scoring, sql_function
+from sparkboost.ml.inputs import targets
 from sparkboost.ml.measuring import measure
 from sparkboost.ml.params.configuring import PROBABILITY_LINKS, make_metrics
 from sparkboost.ml.params.declarations import DECLARED
@@ -33,6 +35,7 @@ from sparkboost.ml.saving import lightgbm_models, xgboost_models
 from sparkboost.ml.saving.persistence import StageReader, StageWriter, read_summary
 from sparkboost.ml.summary import TrainingSummary
 from sparkboost.report.notebook import summary_html
+from sparkboost.report.wording import legend_names
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -182,7 +185,7 @@ class SparkBoostModel(CommonParams, Model, MLWritable, MLReadable[Any]):
     def explain(self, df: DataFrame, outputCol: str = "contributions") -> DataFrame:
         """`df` with a struct of SHAP values: a field for each feature, and `bias`.
 
-        They sum to the margin. With more than two classes, each is an array by class.
+        They sum to the margin. With several classes, quantiles or targets, each is an array.
         """
         if not getattr(df, "isStreaming", False):
             require_batch_frame(df, "explain")
@@ -216,7 +219,7 @@ class SparkBoostModel(CommonParams, Model, MLWritable, MLReadable[Any]):
 
         require_batch_frame(df, "plotDependence")
         dependence = dependence_on(self, df, feature, points, maxRows, margin)
-        return plot_dependence(dependence, dependence.schema.label_levels)
+        return plot_dependence(dependence, legend_names(self._booster.ensemble))
 
     def writeReport(self, df: DataFrame, path: PathLike, title: str | None = None) -> None:
         """Write the HTML report of `sparkboost train`, with the scores on the labelled rows `df`.
@@ -237,9 +240,14 @@ class SparkBoostModel(CommonParams, Model, MLWritable, MLReadable[Any]):
         model, has_offsets = self._booster.ensemble, bool(self._value("baseMarginCol"))
         sql_function.register(spark or SparkSession.active(), name, model, has_offsets)
 
-    def predict(self, value: Any) -> float:
-        """The prediction for one vector."""
-        return float(self._booster.ensemble.predictions(self._margins(value))[0, 0])
+    def predict(self, value: Any) -> Any:
+        """For one vector, what `transform` puts in `predictionCol`."""
+        model = self._booster.ensemble
+        [found] = self._predictions(model.predictions(self._margins(value))).astype(float)
+        return DenseVector(found) if model.targets else found.item(model.main_output)
+
+    def _predictions(self, linked: np.ndarray) -> np.ndarray:
+        return linked
 
     def _margins(self, value: Any) -> np.ndarray:
         model = self._booster.ensemble
@@ -256,7 +264,10 @@ class SparkBoostModel(CommonParams, Model, MLWritable, MLReadable[Any]):
         return model.margins(sparse_features(starts, *entries, model.schema.edges))
 
     def evaluate(self, dataset: DataFrame, metrics: Any = None) -> dict[str, float]:
-        """Metrics over all rows, by name. `metrics` takes what `evalMetric` does."""
+        """Metrics over all rows, by name. `metrics` takes what `evalMetric` does.
+
+        With several quantiles or targets, each also has its own, such as `rmse[price]`.
+        """
         require_batch_frame(dataset, "evaluate")
         metrics = self._usual_metrics() if metrics is None else metrics
         return self._measured(dataset, self._metrics(DECLARED["evalMetric"].convert(metrics)))
@@ -270,12 +281,17 @@ class SparkBoostModel(CommonParams, Model, MLWritable, MLReadable[Any]):
     ) -> dict[str, float]:
         """`more` is an array that the metrics get behind each row's margins."""
         model, (label_range, _) = self._booster.ensemble, self._evaluation()
-        values = {name: self._value(name) for name in ("labelCol", "weightCol", "groupCol")}
-        rows, scores = score(self, model, dataset, ("margin",))
-        margins = F.array(scores["margin"]) if model.num_outputs == 1 else scores["margin"]
+        rows, scores = score(self, model, dataset, ("calibrated",))
+        margins = F.array(scores["calibrated"]) if model.num_outputs == 1 else scores["calibrated"]
         margins = margins if more is None else F.concat(margins, more)
         known = model.schema.label_levels
-        return measure(rows, margins, values, chosen, model.link, label_range, known)
+        return measure(rows, margins, self._roles(), chosen, model.link, label_range, known)
+
+    def _roles(self) -> dict[str, Any]:
+        """The parameters that name what predictions are compared with."""
+        names = ("labelCol", "labelCols", "censorCol", "weightCol", "groupCol")
+        values = {name: self._value(name) for name in names}
+        return values | targets.of_model(self._booster.ensemble, values)
 
     def _usual_metrics(self) -> list[str]:
         watched = self.getEvalMetric() or []
@@ -284,6 +300,9 @@ class SparkBoostModel(CommonParams, Model, MLWritable, MLReadable[Any]):
         return list(dict.fromkeys(self._evaluation()[1] + names))
 
     def _metrics(self, choices: Any) -> tuple[Metric, ...]:
+        return for_targets(self._metrics_of_one_target(choices), self._booster.ensemble.targets)
+
+    def _metrics_of_one_target(self, choices: Any) -> tuple[Metric, ...]:
         model, has_groups = self._booster.ensemble, self.hasParam("groupCol")
         return make_metrics(choices, model.link, model.objective_parameters, has_groups)
 
@@ -292,7 +311,7 @@ class SparkBoostModel(CommonParams, Model, MLWritable, MLReadable[Any]):
 
     def _scored(self, dataset: DataFrame, keyed: scoring.Score | None) -> DataFrame:
         self._checked_values()
-        return scoring.transform(self, self._booster.ensemble, dataset, self._is_classifier, keyed)
+        return outputs.transform(self, self._booster.ensemble, dataset, self._is_classifier, keyed)
 
     def write(self) -> StageWriter:
         extras = {} if self._summary is None else {"summary": vars(self._summary)}

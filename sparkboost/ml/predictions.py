@@ -10,43 +10,64 @@ from pyspark.sql import functions as F
 from sparkboost.core.config import MAX_CLASSES
 from sparkboost.core.data.labels import LabelRange
 from sparkboost.core.errors import InputError
-from sparkboost.core.losses.metrics import Metric, metric_named, row_metrics
-from sparkboost.core.losses.objectives import LogisticRegression, Poisson
+from sparkboost.core.losses.metric_names import QUERY_METRICS, metric_named, suitable_metrics
+from sparkboost.core.losses.metrics import Metric
+from sparkboost.core.losses.objectives import LogisticRegression, Parameters, Poisson, QuantileError
+from sparkboost.core.losses.output_metrics import for_targets
 from sparkboost.core.losses.ranking import PairwiseRanking
-from sparkboost.ml.inputs import columns
+from sparkboost.core.losses.survival import AcceleratedFailureTime
+from sparkboost.ml.inputs import columns, levels
 from sparkboost.ml.inputs.faults import ARE_SCORES
 from sparkboost.ml.measuring import measure
 from sparkboost.worker.batches.measuring import WrongClass
 
-_RANKING = "ranking"
+_RANKING, _SURVIVAL = "ranking", "survival"
+# By the kind of prediction, which but for those two is a link.
 _LABELS = {
     "identity": LabelRange(),
     "logit": LogisticRegression.label_range,
     "log": Poisson.label_range,
     "softmax": LabelRange(0, MAX_CLASSES - 1, True, "whole numbers from 0"),
+    "sorted": LabelRange(),
+    _SURVIVAL: AcceleratedFailureTime.label_range,
     _RANKING: PairwiseRanking.label_range,
 }
 _OF_PROBABILITIES = ("logloss", "auc", "aucpr", "mlogloss")
+OF_QUANTILES = ("quantile", "coverage", "width")
 
 
-def named_metric(name: str, parameters: dict[str, float]) -> tuple[Metric, str]:
-    """The metric, and the kind of prediction that it is for: a link, or ranking."""
-    for kind in _LABELS:
+def named_metric(name: str, given: Parameters) -> tuple[Metric, str]:
+    """The metric, and the kind of prediction that it is for."""
+    usual = AcceleratedFailureTime().parameters()
+    alpha = given.get("quantile_alpha", QuantileError.quantile_alpha)
+    plain = {key: own for key, own in given.items() if key not in usual} | {"quantile_alpha": alpha}
+    parameters = dict.fromkeys(_LABELS, plain)
+    parameters[_SURVIVAL] = {key: given.get(key, own) for key, own in usual.items()}
+    if isinstance(alpha, list):
+        parameters = {"sorted": QuantileError(alpha).parameters()}
+    else:
+        del parameters["sorted"]
+    for kind, own in parameters.items():
         with suppress(InputError):
-            metric = metric_named(name, kind, parameters, kind == _RANKING)
+            metric = metric_named(name, kind, own, kind == _RANKING)
             return WrongClass() if name == WrongClass.name else metric, kind
-    known = dict.fromkeys(own.name for link in _LABELS for own in row_metrics(link, {}))
+    known = [metric.name for own in parameters.items() for metric in suitable_metrics(*own)]
     raise InputError(
-        f"metricName is {name!r}. Use one of: {', '.join(known)}, ndcg, ndcg@k, map, map@k."
+        f"metricName is {name!r}. Use one of: {', '.join(dict.fromkeys(known + QUERY_METRICS))}; "
+        "or width, with a list in quantileAlpha."
     )
 
 
 def measure_predictions(
-    df: DataFrame, values: dict[str, Any], name: str, parameters: dict[str, float]
+    df: DataFrame, values: dict[str, Any], name: str, parameters: Parameters
 ) -> float:
     """`values` names the columns."""
     (metric, kind), needs_margins = named_metric(name, parameters), name in _OF_PROBABILITIES
+    targets = tuple(values.get("labelCols") or ())
+    if targets and kind not in ("identity", "logit", "log"):
+        raise InputError(f"labelCols cannot go with {name} on these settings. Use labelCol.")
     source = _source(df, values, kind) if needs_margins else "predictionCol"
+    source = "quantilesCol" if kind == "sorted" else source
     scores = columns.offsets(df.schema, values[source], source)
     if values.get("handleInvalid") == "skip":
         df = df.where(
@@ -55,8 +76,19 @@ def measure_predictions(
     # As the offsets, so that a null score is named by its column.
     own = values | {"baseMarginCol": values[source], ARE_SCORES: True}
     own["groupCol"] = values["groupCol"] if kind == _RANKING else None
-    scores, link = (_margins(scores, kind), kind) if needs_margins else (scores, "identity")
-    return measure(df, scores, own, (metric,), link, _LABELS[kind])[name]
+    own["censorCol"] = values["censorCol"] if kind == _SURVIVAL else None
+    link, width = "identity", len(targets) or 1
+    if needs_margins:
+        scores, link = _margins(scores, kind, bool(targets)), kind
+    elif kind == "sorted":
+        link, width = kind, len(parameters["quantile_alpha"])
+    elif kind == _SURVIVAL:
+        scores = F.transform(scores, lambda time: F.log(time))
+    # A classifier of strings notes its classes on its predictions.
+    noted = [field for field in df.schema if field.name.lower() == values["predictionCol"].lower()]
+    known = levels.label_levels(noted[0]) if noted else ()
+    chosen, wanted = for_targets((metric,), targets), None if link == "softmax" else width
+    return measure(df, scores, own, chosen, link, _LABELS[kind], known, wanted)[name]
 
 
 def _source(df: DataFrame, values: dict[str, Any], link: str) -> str:
@@ -66,7 +98,7 @@ def _source(df: DataFrame, values: dict[str, Any], link: str) -> str:
     return "predictionCol" if link == "logit" and (name is None or is_absent) else "probabilityCol"
 
 
-def _margins(probabilities: Column, link: str) -> Column:
+def _margins(probabilities: Column, link: str, per_label: bool) -> Column:
     def log(probability: Column) -> Column:
         return F.when(
             probability.between(0, 1), F.log(F.greatest(probability, F.lit(sys.float_info.min)))
@@ -74,6 +106,8 @@ def _margins(probabilities: Column, link: str) -> Column:
 
     if link == "softmax":
         return F.transform(probabilities, log)
+    if per_label:
+        return F.transform(probabilities, lambda own: log(own) - log(1 - own))
     size, first = F.size(probabilities), F.get(probabilities, 0)
     margin = F.when(size == 1, log(first) - log(1 - first))
     margin = margin.when(size == 2, log(F.get(probabilities, 1)) - log(first))

@@ -20,6 +20,8 @@ _READING_PARAMETERS = (
     "featuresCols",
     "categoricalCols",
     "labelCol",
+    "labelCols",
+    "censorCol",
     "weightCol",
     "groupCol",
     "baseMarginCol",

@@ -25,7 +25,7 @@ class SparkBoostRankingModel(RankerParams, SparkBoostModel):
 
     @staticmethod
     def _suits(ensemble: Ensemble) -> bool:
-        return ensemble.link == "identity"
+        return ensemble.link == "identity" and not ensemble.targets
 
     def _evaluation(self) -> tuple[LabelRange, list[str]]:
         return PairwiseRanking.label_range, ["ndcg@10", "map@10"]

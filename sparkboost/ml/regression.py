@@ -8,10 +8,13 @@ from sparkboost.ml.estimator import SparkBoostEstimator
 from sparkboost.ml.model import SparkBoostModel
 from sparkboost.ml.params.configuring import REGRESSION, Values, make_objective
 from sparkboost.ml.params.generated import RegressorParams, RegressorSettings
+from sparkboost.ml.params.predicting import implied_objective
 
 
 class SparkBoostRegressionModel(RegressorParams, SparkBoostModel):
     """A fitted regressor. `transform` adds `prediction`, on the scale of the labels.
+
+    For a list in `quantileAlpha` it also adds `quantiles`.
 
     Get one from `SparkBoostRegressor.fit`, `load`, `fromXGBoost` or `fromLightGBM`.
 
@@ -24,19 +27,24 @@ class SparkBoostRegressionModel(RegressorParams, SparkBoostModel):
 
     @staticmethod
     def _suits(ensemble: Ensemble) -> bool:
-        return ensemble.num_outputs == 1
+        return ensemble.num_outputs == 1 or bool(ensemble.targets or ensemble.quantiles)
 
     def _evaluation(self) -> tuple[LabelRange, list[str]]:
-        make = REGRESSION.get(self.booster.ensemble.objective, REGRESSION["reg:squarederror"])
-        objective = make(self._checked_values())
-        return objective.label_range, [objective.default_metric, "rmse", "mae"]
+        model = self.booster.ensemble
+        make = REGRESSION.get(model.objective, REGRESSION["reg:squarederror"])
+        objective, more = make(self._checked_values()), ["rmse", "mae"]
+        if model.is_survival:
+            more = ["aft-deviance"]
+        elif model.quantiles or self.booster.calibration == "conformal":
+            more = ["coverage", *["width"] * (len(model.quantiles) > 1), *more]
+        return objective.label_range, [objective.default_metric, *more]
 
 
 class SparkBoostRegressor(RegressorSettings, SparkBoostEstimator[SparkBoostRegressionModel]):
     """Gradient-boosted trees that predict a number.
 
-    The loss is squared error, unless `objective` names one for counts, amounts or quantiles
-    (docs/training.md). `fit` gives a `SparkBoostRegressionModel`.
+    The loss is squared error, unless `objective` names one for counts, amounts, quantiles or
+    survival (docs/training.md, docs/predictions.md). `fit` gives a `SparkBoostRegressionModel`.
 
     >>> regressor = SparkBoostRegressor(featuresCols=["age", "occupation"], labelCol="hours")
     >>> regressor.setMaxIter(20).fit(train).transform(test).select("prediction").show(3)
@@ -50,7 +58,8 @@ class SparkBoostRegressor(RegressorSettings, SparkBoostEstimator[SparkBoostRegre
 
     @staticmethod
     def _choose_objective(values: Values) -> tuple[Objective, LabelRange]:
-        objective = make_objective(values["objective"] or "reg:squarederror", REGRESSION, values)
+        choice = values["objective"] or implied_objective(values) or "reg:squarederror"
+        objective = make_objective(choice, REGRESSION, values)
         if objective.link == "softmax":
             raise InputError("The objective has the link 'softmax'. Use SparkBoostClassifier.")
         return objective, objective.label_range

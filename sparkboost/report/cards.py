@@ -16,11 +16,10 @@ from sparkboost.core.model.booster import Booster
 from sparkboost.core.model.dependence import partial_dependence
 from sparkboost.core.model.ensemble import Ensemble
 from sparkboost.core.model.importance import used_importance
-from sparkboost.report import diagnostics as compared
 from sparkboost.report import plots
 from sparkboost.report.dependence_plot import plot_dependence
-from sparkboost.report.markup import row, section, text
-from sparkboost.report.wording import counted, printable
+from sparkboost.report.markup import section, text
+from sparkboost.report.wording import counted, legend_names, printable
 
 _TOP_FEATURES = 15
 _TREE_DEPTH = 4
@@ -38,7 +37,7 @@ _PIXELS_PER_INCH = 105
 def learning_curves(history: pd.DataFrame, best_iteration: int | None) -> tuple[str, int]:
     """Also the number of metrics. Each has its own figure, so that a narrow page can stack them."""
     by_metric: dict[str, list[Any]] = {}
-    for column in history.columns:
+    for column in plots.overall_columns(history):
         by_metric.setdefault(plots.curve_name(column)[1], []).append(column)
     title = "Learning curves"
     images = [
@@ -51,7 +50,7 @@ def learning_curves(history: pd.DataFrame, best_iteration: int | None) -> tuple[
 
 def importance(booster: Booster) -> str:
     figure = plots.plot_importance(booster, "total_gain", _TOP_FEATURES)
-    return _card("Importance", "How far each feature's splits cut the training loss.", figure)
+    return card("Importance", "How far each feature's splits cut the training loss.", figure)
 
 
 def shap_summary(ensemble: Ensemble, sample: RowSample | None, sample_name: str) -> str:
@@ -61,9 +60,11 @@ def shap_summary(ensemble: Ensemble, sample: RowSample | None, sample_name: str)
     cells = _SHAP_CELLS // (ensemble.num_outputs * (len(ensemble.used_columns) + 1))
     sample = sample.thinned(min(_ROWS, visits, cells))
     figure = plots.plot_encoded_contributions(ensemble, sample.features, _TOP_FEATURES)
-    target = "predicted class" if ensemble.num_outputs > 1 else "prediction"
+    target = "predicted class" if ensemble.link == "softmax" else "prediction"
+    if ensemble.targets or ensemble.quantiles:
+        target += f" of {printable(ensemble.output_names[ensemble.main_output], 60)}"
     note = f"What moves the {target} in each of {len(sample):,} {sample_name}."
-    return _card("SHAP summary", note, figure)
+    return card("SHAP summary", note, figure)
 
 
 def dependence(
@@ -74,15 +75,16 @@ def dependence(
         return ""
     affordable = _DEPENDENCE_TREE_VISITS // (_DEPENDENCE_POINTS * max(len(ensemble.trees), 1))
     sample, tiles = sample.thinned(min(_ROWS, affordable)), []
+    legend = legend_names(ensemble, class_names)
     for feature in used[np.argsort(-gains, kind="stable")][:_DEPENDENCE_FEATURES].tolist():
         is_categorical = feature in ensemble.schema.category_counts
         points = _DEPENDENCE_CATEGORIES if is_categorical else _DEPENDENCE_POINTS
         found = partial_dependence(ensemble, sample, feature, points)
         name = printable(ensemble.schema.name(feature), 80)
-        image = _image(f"Dependence on {name}", plot_dependence(found, class_names, is_tile=True))
+        image = _image(f"Dependence on {name}", plot_dependence(found, legend, is_tile=True))
         tiles.append(f"<figure><figcaption>{text(name)}</figcaption>{image}</figure>")
     what = "prediction"
-    if class_names and ensemble.link == "logit":
+    if class_names and ensemble.link == "logit" and not ensemble.targets:
         what = f"probability of the class {class_names[-1]}"
     note = (
         f"The mean {what} for {len(sample):,} {sample_name} if all had one value of a feature. "
@@ -93,46 +95,11 @@ def dependence(
     return section("Dependence on the leading features", note, body)
 
 
-def diagnostics(
-    ensemble: Ensemble, sample: RowSample, class_names: Sequence[str] | None, sample_name: str
-) -> str:
-    if (labels := sample.labels) is None:
-        return ""
-    predictions = ensemble.predictions(ensemble.margins(sample.features, sample.offsets))
-    names = [str(name) for name in class_names or range(max(ensemble.num_outputs, 2))]
-    note = f"On {len(labels):,} {sample_name}{'' if sample.weights is None else ', unweighted'}."
-    if ensemble.num_outputs > 1:
-        likeliest = predictions.argmax(axis=1)
-        confusion = compared.plot_confusion(labels, likeliest, names)
-        calibration = compared.plot_calibration(labels == likeliest, predictions.max(axis=1))
-        return row(
-            _card("Confusion matrix", note, confusion),
-            _card("Calibration", "How often the likeliest class is the true one.", calibration),
-        )
-    predictions = predictions[:, 0]
-    if ensemble.objective.startswith("rank:"):
-        figure = compared.plot_scores_by_grade(labels, predictions)
-        return row(_card("Scores by relevance", note, figure))
-    if ensemble.link == "logit" and np.isin(labels, (0, 1)).all():
-        calibration = compared.plot_calibration(labels, predictions)
-        confusion = compared.plot_confusion(labels, predictions > 0.5, names)
-        return row(
-            _card("ROC curve", note, compared.plot_roc(labels, predictions)),
-            _card("Calibration", "Each point is a tenth of the rows.", calibration),
-            _card("Confusion matrix", "At a threshold of 0.5.", confusion),
-        )
-    spread = compared.plot_residual_spread(labels, predictions)
-    residuals = compared.plot_residuals(labels, predictions)
-    return row(
-        _card("Label against prediction", note, compared.plot_fit(labels, predictions)),
-        _card("Residuals", "A trend or a funnel is a pattern left over.", residuals),
-        _card("Spread of residuals", "The outermost 1% is in the end bars.", spread),
-    )
-
-
 def first_tree(booster: Booster, class_names: Sequence[str] | None) -> str:
     note = f"Up to {counted(_TREE_DEPTH, 'level')}. A thicker branch carries more of the rows."
-    if booster.ensemble.num_outputs > 1:
+    if booster.targets or booster.quantiles:
+        note = f"For {booster.ensemble.output_names[0]}. {note}"
+    elif booster.ensemble.num_outputs > 1:
         note = f"For the class {class_names[0] if class_names else 0}. {note}"
     figure, title = plots.plot_tree(booster, 0, _TREE_DEPTH), "The first tree"
     # On a narrow page it scrolls, since it would shrink past reading.
@@ -141,7 +108,7 @@ def first_tree(booster: Booster, class_names: Sequence[str] | None) -> str:
     return section(title, note, image)
 
 
-def _card(title: str, note: str, figure: Figure) -> str:
+def card(title: str, note: str, figure: Figure) -> str:
     return section(title, note, _image(title, figure))
 
 

@@ -1,6 +1,6 @@
 """Figures of how predictions compare with labels."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -31,15 +31,20 @@ def plot_roc(labels: np.ndarray, probabilities: np.ndarray) -> Figure:
     return figure
 
 
-def plot_calibration(labels: np.ndarray, probabilities: np.ndarray) -> Figure:
-    """Each point is a tenth of the rows, by predicted probability."""
-    figure, axes = _panel()
-    bins = np.searchsorted(np.quantile(probabilities, np.arange(1, 10) / 10), probabilities)
-    members = [bins == at for at in np.unique(bins)]
-    predicted = [probabilities[rows].mean() for rows in members]
-    observed = [labels[rows].mean() for rows in members]
-    axes.plot(predicted, observed, color=style.BLUE, marker="o", markersize=4)
-    _diagonal(axes, 0, min(1.1 * max(*predicted, *observed), 1))
+def plot_calibration(curves: Mapping[str, tuple[np.ndarray, np.ndarray]]) -> Figure:
+    """Labels and probabilities by name, the model's own last. A point is a tenth of the rows."""
+    (figure, axes), highest = _panel(), 0.0
+    for name, color in zip(reversed(list(curves)), style.AFTER_AND_BEFORE, strict=False):
+        labels, probabilities = curves[name]
+        bins = np.searchsorted(np.quantile(probabilities, np.arange(1, 10) / 10), probabilities)
+        members = [bins == at for at in np.unique(bins)]
+        predicted = [probabilities[rows].mean() for rows in members]
+        observed = [labels[rows].mean() for rows in members]
+        axes.plot(predicted, observed, color=color, marker="o", markersize=4, label=name)
+        highest = max(highest, *predicted, *observed)
+    _diagonal(axes, 0, min(1.1 * highest, 1))
+    if len(curves) > 1:
+        style.legend(axes)
     style.name_axes(axes, "predicted probability", "observed share")
     return figure
 

@@ -13,11 +13,12 @@ from sparkboost.core.model.ensemble import Ensemble
 from sparkboost.core.model.inputs import as_rows, to_features, to_offsets
 from sparkboost.report import cards, scores
 from sparkboost.report import record as account
+from sparkboost.report.fit_cards import fit_cards
 from sparkboost.report.markup import pairs, row, text
 from sparkboost.report.record import Record
 from sparkboost.report.scores import Baseline
 from sparkboost.report.stylesheet import STYLESHEET
-from sparkboost.report.wording import model_facts, number
+from sparkboost.report.wording import legend_names, model_facts, number
 
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 
@@ -39,13 +40,14 @@ def render_report(
     facts: Mapping[str, Any] | None = None,
     baseline: Baseline | None = None,
     record: Record | None = None,
+    uncalibrated: Mapping[str, Any] | None = None,
 ) -> str:
     """The page as text.
 
     `sample` is anything that `Booster.predict` takes, with its `labels` and, if the model needs
     them, its `base_margin`. `sample_name` says what it is, such as "validation rows". `metrics`
     may be nested, as in {"validation": {"auc": 0.9}}. `facts` join those in the heading.
-    A Spark model's `writeReport` also gives `baseline` and `record`.
+    A Spark model's `writeReport` also gives the last three.
     """
     ensemble = booster.ensemble
     rows = _as_sample(ensemble, sample, labels, base_margin)
@@ -55,10 +57,18 @@ def render_report(
         scores.tiles(metrics, baseline),
     ]
     if baseline and record:
-        stopped_early = best_iteration is not None
-        sections.append(scores.provenance(baseline, record.rows, record.fit_rows, stopped_early))
+        uses = (best_iteration is not None, ensemble.calibration is not None)
+        sections.append(scores.provenance(baseline, record.rows, record.fit_rows, *uses))
     if record:
         sections.append(account.warnings(record))
+    outputs, kind = legend_names(ensemble), "target" if ensemble.targets else "quantile"
+    has_outputs = ensemble.targets or ensemble.quantiles
+    sections.append(
+        row(
+            scores.by_output(kind, outputs, metrics, baseline) if has_outputs and baseline else "",
+            scores.before_and_after(metrics, uncalibrated) if uncalibrated else "",
+        )
+    )
     times = account.times(seconds)
     if history is not None and not history.empty:
         curves, count = cards.learning_curves(history, best_iteration)
@@ -68,7 +78,8 @@ def render_report(
     sections.append(row(cards.importance(booster), cards.shap_summary(ensemble, rows, sample_name)))
     if rows is not None and (rows.offsets is not None or not ensemble.needs_offsets):
         sections.append(cards.dependence(ensemble, rows, class_names, sample_name))
-        sections.append(cards.diagnostics(ensemble, rows, class_names, sample_name))
+        threshold = parameters.get("threshold", 0.5)
+        sections.append(fit_cards(ensemble, rows, class_names, sample_name, threshold))
     if booster.num_trees:
         sections.append(cards.first_tree(booster, class_names))
     if record:
@@ -92,7 +103,8 @@ def _as_sample(ensemble: Ensemble, sample: Any, labels: Any, base_margin: Any) -
     rows = as_rows(sample, ensemble.schema)
     if not (count := rows.shape[0]):
         return None
-    if labels is not None and (labels := np.asarray(labels, np.float64)).shape != (count,):
+    shape = (count, len(ensemble.targets)) if len(ensemble.targets) > 1 else (count,)
+    if labels is not None and (labels := np.asarray(labels, np.float64)).shape != shape:
         raise InputError(f"There are {labels.size} labels for {count} sample rows.")
     offsets = None if base_margin is None else to_offsets(base_margin, count, ensemble.num_outputs)
     return RowSample(to_features(rows, ensemble.schema), count, labels, None, offsets)

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from sparkboost.core.data.features import Features, feature_columns
+from sparkboost.core.losses.output_metrics import overall_names
 from sparkboost.core.model import explain
 from sparkboost.core.model.booster import Booster
 from sparkboost.core.model.ensemble import Ensemble
@@ -45,7 +46,7 @@ def plot_importance(booster: Booster, kind: str = "total_gain", top: int = 20) -
 def plot_history(history: pd.DataFrame, best_iteration: int | None = None) -> Figure:
     """A panel for each metric, from columns named like "train-logloss" and indexed by round."""
     curves: dict[str, dict[str, pd.Series]] = {}
-    for column, values in history.items():
+    for column, values in history[overall_columns(history)].items():
         part, metric = curve_name(column)
         curves.setdefault(metric, {})[part] = values.dropna()
     count = max(len(curves), 1)
@@ -69,9 +70,15 @@ def plot_history(history: pd.DataFrame, best_iteration: int | None = None) -> Fi
         if best_iteration is not None:
             axes.axvline(best_iteration, color=style.MUTED, linestyle=":", label="best round")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-        axes.legend(frameon=False, fontsize=style.FONT_SIZE, labelcolor=style.INK)
+        style.legend(axes)
         style.name_axes(axes, "round, from 0", metric)
     return figure
+
+
+def overall_columns(history: pd.DataFrame) -> list[Any]:
+    """Those of each quantile or target would be too many to draw."""
+    shown = overall_names([str(column) for column in history.columns])
+    return [column for column in history.columns if str(column) in shown]
 
 
 def curve_name(column: Any) -> tuple[str, str]:
@@ -81,7 +88,10 @@ def curve_name(column: Any) -> tuple[str, str]:
 
 
 def plot_contributions(booster: Booster, X: Any, top: int = 20) -> Figure:
-    """A dot for each row's SHAP value of each feature; for classes, those of the likeliest one."""
+    """A dot for each row's SHAP value of each feature.
+
+    They are those of the likeliest class, the quantile nearest the median, or the first target.
+    """
     schema = booster.ensemble.schema
     features = to_features(as_rows(X, schema), schema)
     return plot_encoded_contributions(booster.ensemble, features, top)
@@ -91,7 +101,10 @@ def plot_encoded_contributions(ensemble: Ensemble, features: Features, top: int)
     schema = ensemble.schema
     # Offsets move the bias alone, which is not drawn.
     used, values = explain.sparse_contributions(ensemble, features)
-    values = values[np.arange(len(values)), values.sum(axis=2).argmax(axis=1)]
+    shown = (
+        values.sum(axis=2).argmax(axis=1) if ensemble.link == "softmax" else ensemble.main_output
+    )
+    values = values[np.arange(len(values)), shown]
     order = np.argsort(-np.abs(values[:, :-1]).sum(axis=0), kind="stable")[:top]
     figure, (axes,) = style.panels(height=style.rows_height(len(order)))
     if len(order) == 0 or len(values) == 0:

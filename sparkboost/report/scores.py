@@ -1,16 +1,16 @@
 """The report's scores, each beside that of a constant."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
-from sparkboost.report.markup import paragraph, text
+from sparkboost.core.losses.output_metrics import output_score_name, overall_names
+from sparkboost.report.markup import paragraph, section, table, text
 from sparkboost.report.wording import number
 
 GIVEN = "given"  # beside "train" and "validation": rows of which it is not known what they are
 
+_WITHOUT_BETTER = ("coverage", "width")  # neither is good or bad by itself
 _TIE = 1e-9  # of a score: sums in another order differ this much
 
 
@@ -19,8 +19,7 @@ class Baseline:
     metrics: dict[str, dict[str, float]]  # as the model's
     higher_is_better: frozenset[str]
     fitted_to: str | None  # the name of a set of rows; None for ranking, where all constants tie
-    prediction: np.ndarray | None  # [outputs]; None if it is added to offsets
-    quantile: float | None  # of the labels, if not their mean
+    prediction: str | None  # in words; None if it is added to offsets
     sample_rows: int | None  # if the constant is estimated from a sample
 
 
@@ -36,7 +35,9 @@ def tiles(metrics: Mapping[str, Any], baseline: Baseline | None) -> str:
             side, values = "", {side: values}
         for name, value in values.items():
             by_metric.setdefault(name, []).append((side, value))
-    found = "".join(_tile(name, values, baseline) for name, values in by_metric.items())
+    found = "".join(
+        _tile(name, by_metric[name], baseline) for name in overall_names(list(by_metric))
+    )
     return f'<dl class="tiles" aria-label="Metrics">{found}</dl>' if found else ""
 
 
@@ -46,7 +47,8 @@ def _tile(name: str, values: list[tuple[str, Any]], baseline: Baseline | None) -
     if baseline is not None:
         constant = baseline.metrics[side][name]
         lead = value - constant if name in baseline.higher_is_better else constant - value
-        verdict = "<b>, not beaten</b>" if lead <= _TIE * abs(constant) else ""
+        is_beaten = name in _WITHOUT_BETTER or not lead <= _TIE * abs(constant)
+        verdict = "" if is_beaten else "<b>, not beaten</b>"
         lines.append(f'<small class="baseline">baseline {text(number(constant))}{verdict}</small>')
     for other, own in others:
         beside = f", baseline {number(baseline.metrics[other][name])}" if baseline else ""
@@ -55,8 +57,46 @@ def _tile(name: str, values: list[tuple[str, Any]], baseline: Baseline | None) -
     return f"<div><dt>{heading}</dt><dd>{text(number(value))}{''.join(lines)}</dd></div>"
 
 
+def by_output(
+    kind: str,
+    outputs: Sequence[str],
+    metrics: Mapping[str, Mapping[str, float]],
+    baseline: Baseline,
+) -> str:
+    """A row for each quantile or target, on the last set of rows."""
+    *_, side = metrics
+    own, constant = metrics[side], baseline.metrics[side]
+    names = [name for name in own if output_score_name(name, outputs[0]) in own]
+
+    def cell(name: str) -> str:
+        return f"{number(own[name])} ({number(constant[name])})"
+
+    lines = [
+        [output, *(cell(output_score_name(name, output)) for name in names)] for output in outputs
+    ]
+    note = f"On the {rows_name(side)}, with the baseline in brackets."
+    if kind == "quantile":
+        note += " Coverage is the share of labels at or below it."
+    body = table([kind.capitalize(), *names], lines, "scores")
+    return section(f"Scores for each {kind}", note, f'<div class="scrolls">{body}</div>', "wide")
+
+
+def before_and_after(
+    metrics: Mapping[str, Mapping[str, float]], uncalibrated: Mapping[str, Mapping[str, float]]
+) -> str:
+    [(side, before)] = uncalibrated.items()
+    names = overall_names(list(before))
+    lines = [(name, number(before[name]), number(metrics[side][name])) for name in names]
+    body = table(("", "Before", "Calibrated"), lines, "scores")
+    return section("What calibration changed", f"On the {rows_name(side)}.", body)
+
+
 def provenance(
-    baseline: Baseline, rows: Mapping[str, int], fit_rows: Mapping[str, int], stopped_early: bool
+    baseline: Baseline,
+    rows: Mapping[str, int],
+    fit_rows: Mapping[str, int],
+    stopped_early: bool,
+    is_calibrated: bool,
 ) -> str:
     """Which rows the scores are from, how far to trust them, and what the baseline is."""
     counts = " and ".join(f"all {count:,} {rows_name(side)}" for side, count in rows.items())
@@ -66,6 +106,8 @@ def provenance(
             said.append("They are marked as such, but the fit had other numbers of them.")
         if stopped_early:
             said.append("The validation rows chose the number of rounds, so they flatter a little.")
+        if is_calibrated:
+            said.append("The calibration was fitted to the validation rows: test it on others.")
     elif "train" in rows:
         said.append("No rows were held out, so expect worse on new ones.")
     elif rows[GIVEN] in (fit_rows.get("train"), sum(fit_rows.values())):
@@ -83,9 +125,4 @@ def _describe(baseline: Baseline) -> str:
         rows = f"a sample of {baseline.sample_rows:,} of {rows}"
     if baseline.prediction is None:
         return f"The baseline adds one constant to each row's offset, fitted to {rows}."
-    if len(baseline.prediction) > 1:
-        return f"The baseline always predicts each class's share of {rows}."
-    kinds = {None: "mean", 0.5: "median"}
-    kind = kinds.get(baseline.quantile, f"{baseline.quantile} quantile of the")
-    value = number(float(baseline.prediction[0]))
-    return f"The baseline always predicts {value}, the {kind} label of {rows}."
+    return f"The baseline always predicts {baseline.prediction} of {rows}."

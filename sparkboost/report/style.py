@@ -13,6 +13,7 @@ GRID = "#e6e9ef"
 BLUE = "#2f6fde"
 ORANGE = "#e8702a"
 PALE = "#b6c2d4"
+AFTER_AND_BEFORE = (BLUE, ORANGE)  # calibration
 
 WIDTH = 5.6  # inches; two figures sit side by side in the report
 FONT_SIZE = 9
@@ -45,6 +46,10 @@ def panels(
 def name_axes(axes: Axes, x: str, y: str = "") -> None:
     axes.set_xlabel(literal(x), color=MUTED, fontsize=FONT_SIZE)
     axes.set_ylabel(literal(y), color=MUTED, fontsize=FONT_SIZE)
+
+
+def legend(axes: Axes) -> None:
+    axes.legend(frameon=False, fontsize=FONT_SIZE, labelcolor=INK)
 
 
 def name_rows(axes: Axes, names: list[str], limit: int = 28) -> None:

@@ -36,10 +36,13 @@ section, .tiles div { background: white; border: 1px solid var(--line); border-r
 figcaption { margin-top: 14px; text-align: center; }
 figure img { margin-top: 0; }
 .scrolls { overflow-x: auto; }
-.columns, .versions { width: 100%; margin-top: 8px; border-collapse: collapse; font-size: 13px;
-  table-layout: fixed; }
-:is(.columns, .versions) :is(th, td) { padding: 4px 8px 4px 0; border-bottom: 1px solid var(--line);
-  text-align: left; vertical-align: top; }
+.columns, .versions, .scores { width: 100%; margin-top: 8px; border-collapse: collapse;
+  font-size: 13px; table-layout: fixed; }
+.scores { table-layout: auto; }
+.scores td + td { white-space: nowrap; }
+.scores td:first-child { min-width: 7em; }
+:is(.columns, .versions, .scores) :is(th, td) { padding: 4px 8px 4px 0;
+  border-bottom: 1px solid var(--line); text-align: left; vertical-align: top; }
 thead th { color: var(--muted); font-weight: normal; }
 .columns th:nth-child(2) { width: 27%; }
 .columns tr > :nth-child(n+3) { width: 56px; padding-right: 0; text-align: right; }

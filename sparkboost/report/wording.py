@@ -1,6 +1,7 @@
 """Names and numbers as people read them."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from sparkboost.core.model.ensemble import Ensemble
@@ -36,6 +37,17 @@ def counted(count: int, one: str, many: str = "") -> str:
     return f"{count:,} {one if count == 1 else many or one + 's'}"
 
 
+def _some(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _NAMES_SHOWN:,} more" if names[_NAMES_SHOWN:] else ""
+    return ", ".join(printable(name, 40) for name in names[:_NAMES_SHOWN]) + more
+
+
+def legend_names(ensemble: Ensemble, class_names: Sequence[str] | None = None) -> Sequence[str]:
+    """Short names for the outputs. Empty for classes without names."""
+    levels = [str(level) for level in ensemble.quantiles]
+    return levels or ensemble.targets or class_names or ensemble.schema.label_levels
+
+
 def model_facts(ensemble: Ensemble, with_encodings: bool = True) -> dict[str, str]:
     """The size and kind of a model, under headings."""
     forest, schema = ensemble.forest, ensemble.schema
@@ -46,8 +58,17 @@ def model_facts(ensemble: Ensemble, with_encodings: bool = True) -> dict[str, st
     if schema.category_counts:
         kinds.append(f"{len(schema.category_counts):,} categorical")
     facts = {"Objective": printable(ensemble.objective)}
-    if ensemble.num_outputs > 1:
+    if ensemble.quantiles:
+        facts["Quantiles"] = _some([str(level) for level in ensemble.quantiles])
+    elif ensemble.targets:
+        facts["Targets"] = _some(ensemble.targets)
+    elif ensemble.num_outputs > 1:
         facts["Classes"] = f"{ensemble.num_outputs:,}"
+    if ensemble.is_survival:
+        noise = "{aft_loss_distribution}, of scale {aft_loss_distribution_scale:g}"
+        facts["Noise"] = noise.format(**ensemble.objective_parameters)
+    if ensemble.calibration is not None:
+        facts["Calibrated"] = ensemble.calibration.method
     facts["Trees"] = f"{trees:,} in {counted(ensemble.num_rounds, 'round')}"
     facts["Leaves"] = f"{leaves:,}, at a depth of up to {depth}"
     facts["Features"] = f"{schema.width:,} ({', '.join(kinds)})"
@@ -55,8 +76,7 @@ def model_facts(ensemble: Ensemble, with_encodings: bool = True) -> dict[str, st
         (("By sets", "sets"), ("By target", "target")) if with_encodings else ()
     ):
         if names := [name for name, own in schema.encodings.items() if own == encoding]:
-            more = f" and {len(names) - _NAMES_SHOWN:,} more" if names[_NAMES_SHOWN:] else ""
-            facts[heading] = ", ".join(printable(name, 40) for name in names[:_NAMES_SHOWN]) + more
+            facts[heading] = _some(names)
     if not math.isnan(schema.missing):
         facts["Missing"] = f"{schema.missing:g}, NaN and null"
     if ensemble.needs_offsets:

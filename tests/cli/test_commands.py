@@ -21,19 +21,6 @@ ADULT = (
 )
 
 
-@pytest.fixture
-def run(spark, capsys):
-    def run(*words, status=0):
-        capsys.readouterr()
-        found = main([str(word) for word in words])
-        printed = capsys.readouterr()
-        assert found == status, printed.err
-        assert "Traceback" not in printed.err
-        return printed
-
-    return run
-
-
 @pytest.fixture(scope="module")
 def customers():
     random = np.random.default_rng(0)

@@ -11,7 +11,7 @@ from sparkboost import Booster
 from sparkboost.core.data.schema import FeatureSchema
 from sparkboost.core.losses import objectives, ranking
 from sparkboost.core.model.formats import xgboost_import
-from tests.support import datasets, handmade, lightgbm_models
+from tests.support import datasets, handmade, kinds, lightgbm_models
 from tests.support.fitting import fit
 
 TOLERANCE = 1e-5
@@ -174,7 +174,22 @@ def _deep():
     return raw_case(handmade.regression(FeatureSchema(1), tree), np.arange(0, 1800, 6)[:, None])
 
 
+def _of_kind(kind, changes, shifts=None):
+    model = kinds.booster(kind, featuresCols=("a", "b"), **changes).ensemble
+    if shifts is not None:
+        model = replace(model, calibration=replace(model.calibration, shifts=np.array(shifts)))
+    return raw_case(model, kinds.table(_ROWS, seed=1)[["a", "b"]])
+
+
+_CLOSE_QUANTILES = {"quantileAlpha": (0.4, 0.45, 0.5, 0.55)}
 _MADE = {
+    "quantiles that cross, also when shifted": lambda: _of_kind(
+        "quantiles", _CLOSE_QUANTILES, [0.3, -0.1, 0.1, -0.2]
+    ),
+    "labels, sigmoid": lambda: _of_kind("labels", {}),
+    "classes, sigmoid": lambda: _of_kind("words", {"calibration": "sigmoid"}),
+    "classes, isotonic": lambda: _of_kind("words", {}),
+    "two classes, isotonic": lambda: _of_kind("words", {"labelCol": "dear"}),
     "lightgbm": _from_lightgbm,
     "lightgbm, zero missing": lambda: _from_lightgbm(zero_as_missing=True),
     "lightgbm, from pandas": _from_lightgbm_frame,

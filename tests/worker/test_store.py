@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from sparkboost.core.losses import objectives
-from sparkboost.core.losses.metrics import metric_named
+from sparkboost.core.losses.metric_names import metric_named
 from sparkboost.core.methods import selection
 from sparkboost.core.shards import in_process
 from sparkboost.core.shards.shard import Shard

@@ -20,6 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--format", required=True, choices=("xgboost", "onnx", "sql"))
     parser.add_argument("--output", required=True, metavar="FILE", help="the local file to write")
     parser.add_argument("--overwrite", action="store_true", help="replace that file if it exists")
+    parser.add_argument("--uncalibrated", action="store_true", help="leave out the calibration")
     parser.add_argument(
         "--base-margin", metavar="COL", help="for sql: the column of offsets, by default train's"
     )
@@ -31,6 +32,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     _check_flags(args)
     booster, manifest = inspect.load_model(args, "export")
+    if args.uncalibrated and booster.calibration is None:
+        raise InputError(
+            "--uncalibrated changes nothing, as the model has no calibration. Leave it out."
+        )
+    booster = booster.uncalibrated() if args.uncalibrated else booster
     with warnings.catch_warnings(record=True) as duties:
         warnings.simplefilter("always", UserWarning)
         try:
@@ -41,7 +47,9 @@ def run(args: argparse.Namespace) -> None:
             ) from None
     for duty in duties:
         log.warning("%s", duty.message)
-    if manifest is not None and manifest.classes:
+    if booster.targets or booster.quantiles:
+        log.info("The model gives %s", listed(booster.ensemble.output_names, 30))
+    elif manifest is not None and manifest.classes:
         shown = manifest.classes if booster.ensemble.num_outputs > 1 else manifest.classes[1:]
         log.info("The model gives the probability of %s", listed(shown, 30))
     log.info("Wrote %s", args.output)

@@ -30,7 +30,8 @@ def run(args: argparse.Namespace) -> None:
     booster, manifest = load_model(args, "inspect")
     if manifest is not None:
         classes = f" as {listed(manifest.classes, 30)}" if manifest.classes else ""
-        print(f"Trained to {manifest.task} {manifest.label!r}{classes}\n")
+        labels = listed(manifest.labels, 30) if manifest.labels else repr(manifest.label)
+        print(f"Trained to {manifest.task} {labels}{classes}\n")
     print(describe(booster))
 
 

@@ -30,6 +30,7 @@ _PRIVATE = "_sparkboost_"  # keeps working columns apart from the user's, whatev
 _PARAMS = {
     "prediction": "predictionCol",
     "probability": "probabilityCol",
+    "quantiles": "quantilesCol",
     "margins": "rawPredictionCol",
     "contributions": "contribCol",
     "leaves": "leafCol",
@@ -55,9 +56,10 @@ def run(args: argparse.Namespace) -> None:
             model, manifest = load_model(spark, args.model)
             options = ReadOptions.from_arguments(args)
             check_reading_flags(spark, options, args.input)
-            schema = scoring_stage(model).booster.ensemble.schema
+            booster = scoring_stage(model).booster
+            schema = booster.ensemble.schema
             source = ModelInput.for_schema(spark, args.input, options, manifest, schema, cleanup)
-            outputs = _outputs(manifest, args)
+            outputs = _outputs(manifest, bool(booster.quantiles), args)
             names = [*source.table.frame.columns, *(args.prefix + name for name in outputs)]
             if (repeat := first_repeat(names)) is not None:
                 raise InputError(
@@ -86,10 +88,11 @@ def run(args: argparse.Namespace) -> None:
         log.info("Wrote %s to %s", counted(rows, "row"), args.output)
 
 
-def _outputs(manifest: Manifest, args: argparse.Namespace) -> list[str]:
+def _outputs(manifest: Manifest, has_quantiles: bool, args: argparse.Namespace) -> list[str]:
     wanted = {
         "prediction": True,
         "probability": manifest.task == "classify",
+        "quantiles": has_quantiles,
         "contributions": args.contributions,
         "leaves": args.leaves,
     }
@@ -109,9 +112,10 @@ def _transform(model: Any, frame: DataFrame, outputs: list[str]) -> DataFrame:
 def _output(name: str, manifest: Manifest) -> Column:
     """Plain numbers and arrays, which any reader of Parquet knows, in place of MLlib's vectors."""
     values = column(_PRIVATE + name)
-    if name == "prediction":
+    if name == "prediction" and not manifest.labels:
         return decode_labels(values, manifest)
     values = F.when(values.isNotNull(), vector_to_array(values))  # a key may have no model
-    if name == "probability" and len(manifest.classes or ()) <= 2:
+    if name == "probability" and len(manifest.classes or ()) <= 2 and not manifest.labels:
         return values[len(manifest.classes or ()) - 1]
-    return values.cast("array<int>" if name == "leaves" else "array<double>")
+    is_whole = name == "leaves" or (name, manifest.task) == ("prediction", "classify")
+    return values.cast("array<int>" if is_whole else "array<double>")

@@ -42,9 +42,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     columns = parser.add_argument_group("columns")
     add = columns.add_argument
-    add("--label", metavar="COL", help="the column to predict; LIBSVM needs none")
-    add("--task", choices=TASKS, help="default: judged from the objective or the labels")
     names: dict[str, Any] = {"type": comma_list, "action": "extend", "metavar": "A,B"}
+    choice = columns.add_mutually_exclusive_group()
+    choice.add_argument("--label", metavar="COL", help="the column to predict; LIBSVM needs none")
+    choice.add_argument("--labels", **names, default=[], help="several targets, or 0/1 labels")
+    add("--censor", metavar="COL", help="for survival: 1 if the event was seen, and 0 if not yet")
+    add("--task", choices=TASKS, help="default: judged from the objective or the labels")
     choice = columns.add_mutually_exclusive_group()
     choice.add_argument("--features", **names, help="default: every column without another role")
     choice.add_argument("--exclude", **names, default=[], help="columns that are not features")
@@ -91,9 +94,7 @@ def run(args: argparse.Namespace) -> None:
             )
             frame, manifest, initial = _read(spark, args, parameters, cleanup)
             estimator = estimator_class(manifest.task)(**parameters, **_column_params(manifest))
-            _name_outputs(estimator, frame)
-            if initial is not None:
-                estimator.setInitialModel(initial)
+            _name_outputs(estimator.setInitialModel(initial), frame)
             frame, parts = _with_validation(spark, frame, manifest, estimator, args, cleanup)
             report_unused_renamings(args)
             summary = train(spark, draft, estimator, frame, manifest, parts, parameters)
@@ -154,7 +155,7 @@ def _read(
 ) -> tuple[DataFrame, Manifest, Any]:
     """The labelled rows, how they were read, and the model to continue from if there is one."""
     if args.initial_model is None:
-        return *read_training_input(spark, args, parameters.get("objective"), cleanup), None
+        return *read_training_input(spark, args, parameters, cleanup), None
     initial, manifest = load_model(spark, args.initial_model)
     if args.per or manifest.per:
         raise InputError("--initial-model cannot go with a model for each key. Train anew.")
@@ -168,9 +169,10 @@ def _read(
 
 def check_columns_are_kept(args: argparse.Namespace, manifest: Manifest) -> None:
     """With --initial-model, a flag may only repeat what that model was trained with."""
-    roles = ("label", "task", "group", "weight", "base_margin")
+    roles = ("label", "task", "group", "weight", "base_margin", "censor")
     kept = {name: [getattr(manifest, name)] if getattr(manifest, name) else [] for name in roles}
     kept |= {"features": list(manifest.features), "exclude": [], "categorical": []}
+    kept["labels"] = manifest.labels or []
     for name, own in kept.items():
         value = getattr(args, name)
         given = [value] if isinstance(value, str) else value
@@ -188,7 +190,9 @@ def _column_params(manifest: Manifest) -> dict[str, Any]:
     params = {
         "featuresCol": names[0] if is_vector else None,
         "featuresCols": None if is_vector else names,
-        "labelCol": manifest.label,
+        "labelCol": None if manifest.labels else manifest.label,
+        "labelCols": manifest.labels,
+        "censorCol": manifest.censor,
         "weightCol": manifest.weight,
         "groupCol": manifest.group,
         "baseMarginCol": manifest.base_margin,
@@ -198,7 +202,10 @@ def _column_params(manifest: Manifest) -> dict[str, Any]:
 
 def _name_outputs(estimator: Any, frame: DataFrame) -> None:
     """A feature may be called `probability`, which the estimator would refuse to overwrite."""
-    for name in filter(estimator.hasParam, ("predictionCol", "probabilityCol", "rawPredictionCol")):
+    outputs, initial = ["predictionCol", "probabilityCol", "rawPredictionCol"], estimator._initial
+    if isinstance(estimator._value("quantileAlpha"), list) or (initial and initial.quantiles):
+        outputs.append("quantilesCol")
+    for name in filter(estimator.hasParam, outputs):
         estimator.setParams(**{name: unused_name(estimator.getOrDefault(name), frame)})
 
 
@@ -226,9 +233,9 @@ def _with_validation(
     elif args.validation_fraction is not None:
         seed = estimator.getSeed()
         frame = split_by_content(frame, manifest, args.validation_fraction, seed, indicator)
-    elif estimator.isSet("earlyStoppingRounds") and estimator.getEarlyStoppingRounds():
+    elif needing := _needing_validation(estimator):
         raise InputError(
-            "earlyStoppingRounds needs rows to measure on. Pass --validation-fraction 0.2, "
+            f"{needing} needs rows to measure on. Pass --validation-fraction 0.2, "
             "or --validation PATH."
         )
     else:
@@ -243,3 +250,9 @@ def _with_validation(
                 "rows, and the rows of a query, stay together. Give more rows, or another share."
             )
     return frame, parts
+
+
+def _needing_validation(estimator: Any) -> str | None:
+    if estimator._initial and estimator._initial.calibration:
+        return "The calibration of --initial-model"
+    return next(filter(estimator._value, ("earlyStoppingRounds", "calibration")), None)

@@ -16,6 +16,7 @@ from sparkboost.core.config import MAX_CLASSES
 from sparkboost.core.errors import InputError
 from sparkboost.files.names import excerpt, listed
 from sparkboost.files.table import column
+from sparkboost.ml.inputs.levels import as_metadata
 from sparkboost.report.wording import counted
 
 log = logging.getLogger("sparkboost")
@@ -90,6 +91,30 @@ def clean_labels(
     return frame.where(~_is_missing(column(label), kind)) if missing else frame
 
 
+def clean_targets(
+    frame: DataFrame, kinds: dict[str, str], path: str, args: argparse.Namespace
+) -> DataFrame:
+    """`clean_labels` for each of --labels, which then all hold doubles."""
+    for name, kind in kinds.items():
+        frame = as_numbers(clean_labels(frame, name, kind, path, args), name, kind, "--labels")
+    return frame
+
+
+def as_numbers(frame: DataFrame, name: str, kind: str, flag: str) -> DataFrame:
+    if kind not in ("number", "boolean"):
+        raise InputError(
+            f"{flag} names {name!r}, which holds {kind} values. Write them as numbers, or as true "
+            "and false."
+        )
+    return frame.withColumn(name, column(name).cast("double"))
+
+
+def are_flags(frame: DataFrame, names: list[str]) -> bool:
+    return frame.where(
+        F.exists(F.array(*map(column, names)), lambda own: ~own.isin(0, 1))
+    ).isEmpty()
+
+
 def report_unused_renamings(args: argparse.Namespace) -> None:
     """Call this once every input has been read."""
     for renaming in args.rename_label:
@@ -134,15 +159,15 @@ def find_classes(frame: DataFrame, label: str, kind: str, task: str | None) -> l
 
 def encode_labels(frame: DataFrame, manifest: Manifest) -> DataFrame:
     values = column(manifest.label)
-    if manifest.classes is None:
+    if manifest.classes is None or manifest.labels:
         return frame.withColumn(manifest.label, values.cast("double"))
     classes = _class_array(manifest)
     if manifest.label_kind == "number":
         classes = classes.cast("array<double>")
     # Spark 3.5's F.array_position takes no column as the value.
     indices = (F.call_function("array_position", classes, values) - 1).cast("double")
-    # The count holds even if the split leaves the last class without a training row.
-    nominal = {"ml_attr": {"type": "nominal", "num_vals": len(manifest.classes)}}
+    # So the model has every class, and its name, even if the split leaves one no training row.
+    nominal = as_metadata(manifest.class_names or ())
     return frame.withColumn(manifest.label, indices.alias(manifest.label, metadata=nominal))
 
 

@@ -14,7 +14,8 @@ FILE_NAME = "inputs.json"
 VERSION = 2
 TASKS = ("classify", "regress", "rank")
 KINDS = ("number", "boolean", "date", "timestamp", "text", "vector")
-_OF_KEYS: dict[str, Any] = {"per": None, "key_words": {}}  # saved only where there are keys
+# These are saved only where they are set.
+_OPTIONAL: dict[str, Any] = {"per": None, "key_words": {}, "labels": None, "censor": None}
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,13 @@ class Manifest:
     date_orders: dict[str, str] = field(default_factory=dict)  # by column, such as "D.M.Y"
     per: list[str] | None = None  # the key columns of a model for each key
     key_words: dict[str, list[str]] = field(default_factory=dict)  # keys such as NA, by column
+    labels: list[str] | None = None  # several targets, of which `label` is the first
+    censor: str | None = None
+
+    @property
+    def answers(self) -> list[str]:
+        """The columns that rows to score may lack."""
+        return [*(self.labels or [self.label]), *filter(None, [self.censor])]
 
     @property
     def class_names(self) -> list[str] | None:
@@ -49,7 +57,7 @@ class Manifest:
         return [name for name, kind in self.features.items() if kind == "text"]
 
     def dumps(self) -> bytes:
-        saved = {name: own for name, own in asdict(self).items() if own or name not in _OF_KEYS}
+        saved = {name: own for name, own in asdict(self).items() if own or name not in _OPTIONAL}
         return (json.dumps({"version": VERSION, **saved}, indent=2) + "\n").encode()
 
     @classmethod
@@ -68,7 +76,7 @@ class Manifest:
                 f"{path} has format version {saved['version']}, and this sparkboost reads up to "
                 f"{VERSION}. Upgrade sparkboost."
             )
-        saved = _OF_KEYS | saved
+        saved = _OPTIONAL | saved
         if saved["version"] == 1:
             saved |= {"encoding": None, "date_orders": {}}
         for name, is_valid in _CHECKS.items():
@@ -118,6 +126,8 @@ _CHECKS: dict[str, Callable[[Any], bool]] = {
     "group": _is_optional_text,
     "base_margin": _is_optional_text,
     "per": _is_optional_list,
+    "labels": _is_optional_list,
+    "censor": _is_optional_text,
     "key_words": lambda value: (
         isinstance(value, dict)
         and all(own is not None and _is_optional_list(own) for own in value.values())

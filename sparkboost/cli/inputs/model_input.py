@@ -9,7 +9,13 @@ from dataclasses import replace
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.types import NumericType
 
-from sparkboost.cli.inputs.labels import clean_labels, encode_labels, refuse_unknown_labels
+from sparkboost.cli.inputs.labels import (
+    as_numbers,
+    clean_labels,
+    clean_targets,
+    encode_labels,
+    refuse_unknown_labels,
+)
 from sparkboost.cli.inputs.manifest import Manifest
 from sparkboost.cli.inputs.matching import (
     NewCategories,
@@ -59,11 +65,12 @@ class ModelInput:
             trust_encoding=manifest.encoding is not None,
         )
         self._spellings: dict[str, Spelling] = {}
+        self._kinds: dict[str, str] = {}
         self._new: list[NewCategories] = []
         if options.missing_values is None and manifest.missing_values is not None:
             options = replace(options, missing_values=tuple(manifest.missing_values))
         self._options = replace(options, date_format=options.date_format or manifest.date_format)
-        expected = [*manifest.features, manifest.label, *(manifest.header or ())]
+        expected = [*manifest.features, *manifest.answers, *(manifest.header or ())]
         indices = IndexRange(manifest.index_base, width)
         table = open_table(
             spark, path, self._options, cleanup, expected, indices, manifest.encoding
@@ -93,7 +100,7 @@ class ModelInput:
         requests = [self._request(name, kind) for name, kind in kinds.items()]
         requests += [request for request in more if request.name not in kinds]
         typed = read_columns(self.table, requests, self._options, self._cleanup, self._trained)
-        self._spellings = typed.spellings
+        self._spellings, self._kinds = typed.spellings, typed.kinds
         frame = with_collations(typed.frame, self._collations)
         frame, self._new = self._match(frame, [x for x in self._categories if x in kinds])
         return frame
@@ -121,9 +128,16 @@ class ModelInput:
                 f"--group-sizes {self._options.group_sizes} has no effect, as the model {reason}. "
                 "Leave it out."
             )
-        roles = {manifest.label: manifest.label_kind, manifest.weight: "number"}
-        roles[manifest.group] = "copy"
+        roles: dict[str | None, str | None] = {manifest.label: manifest.label_kind}
+        roles |= {manifest.weight: "number", manifest.group: "copy"}
+        # These may be numbers in one file and booleans in another.
+        roles |= dict.fromkeys([*(manifest.labels or ()), manifest.censor])
         frame = self.read([self._request(name, kind) for name, kind in roles.items() if name])
+        if manifest.labels:
+            kinds = {name: self._kinds[name] for name in manifest.labels}
+            return clean_targets(frame, kinds, path, args)
+        if manifest.censor is not None:
+            frame = as_numbers(frame, manifest.censor, self._kinds[manifest.censor], "--censor")
         frame = clean_labels(frame, manifest.label, manifest.label_kind, path, args)
         if manifest.label in self._categories:
             frame, _ = self._match(frame, [manifest.label])
@@ -147,7 +161,7 @@ class ModelInput:
         }
         return match_categories(frame, vocabularies, self.table.path)
 
-    def _request(self, name: str, kind: str) -> Request:
+    def _request(self, name: str, kind: str | None) -> Request:
         advice = "Rename the column" + (
             ", or name all with --columns." if self.table.header else "."
         )
@@ -171,8 +185,8 @@ def _with_training_names(table: Table, manifest: Manifest) -> Table:
         if [*map(fold, table.header)] == [*map(fold, manifest.header)] and len(names) == count:
             return replace(table, frame=table.frame.toDF(*names))
     elif table.is_unnamed:
-        if count == len(names) - 1:
-            names = [name for name in names if name != manifest.label]
+        if count == len(names) - len(manifest.answers):
+            names = [name for name in names if name not in manifest.answers]
         if count != len(names):
             raise InputError(
                 f"{table.path} has no header and {counted(count, 'column')}, and the training "

@@ -13,13 +13,18 @@ _OWNED_BY_FLAGS = {
     "featuresCols": "train --features",
     "categoricalCols": "train --categorical",
     "labelCol": "train --label",
+    "labelCols": "train --labels",
+    "censorCol": "train --censor",
     "weightCol": "train --weight",
     "groupCol": "train --group",
     "baseMarginCol": "train --base-margin",
     "validationIndicatorCol": "train --validation or --validation-fraction",
     "predictionCol": "score --prefix",
     "probabilityCol": "score --prefix",
+    "quantilesCol": "score --prefix",
     "rawPredictionCol": "score",
+    "predictedLabelCol": "score",
+    "indexedLabelCol": "score",
     "contribCol": "score --contributions",
     "leafCol": "score --leaves",
 }
@@ -70,8 +75,8 @@ def _value(name: str, text: str) -> Any:
     """JSON where it is JSON; a number such as .5; otherwise a word such as reg:gamma."""
     if text in _PYTHON_WORDS:
         return _PYTHON_WORDS[text]
-    if name == "evalMetric" and "," in text and text[0] not in "[{":
-        return [metric.strip() for metric in text.split(",")]
+    if name in ("evalMetric", "quantileAlpha") and "," in text and text[0] not in "[{":
+        return [_value(name, item.strip()) if item.strip() else "" for item in text.split(",")]
     try:
         return json.loads(text)
     except (ValueError, RecursionError):

@@ -4,19 +4,29 @@ import argparse
 import logging
 from collections import Counter
 from contextlib import ExitStack
+from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
 
 from sparkboost.cli.inputs.categories import review_number_features, review_text_features
-from sparkboost.cli.inputs.labels import clean_labels, encode_labels, find_classes
+from sparkboost.cli.inputs.labels import (
+    are_flags,
+    as_numbers,
+    clean_labels,
+    clean_targets,
+    encode_labels,
+    find_classes,
+)
 from sparkboost.cli.inputs.manifest import Manifest
 from sparkboost.core.errors import InputError
+from sparkboost.core.losses.survival import AcceleratedFailureTime
 from sparkboost.files.cells.conversion import Request, read_columns
 from sparkboost.files.cells.spelling import MISSING_TEXT
 from sparkboost.files.names import listed, require_name
 from sparkboost.files.opening import open_table
 from sparkboost.files.options import ReadOptions
 from sparkboost.files.table import Table, column
+from sparkboost.ml.params.predicting import implied_objective
 from sparkboost.report.wording import counted
 
 log = logging.getLogger("sparkboost")
@@ -26,29 +36,34 @@ _TASKS_BY_OBJECTIVE = {
     "multi": "classify",
     "reg": "regress",
     "count": "regress",
+    "survival": "regress",
     "rank": "rank",
 }
 _UNNAMED = "The file has no header: use those names, give others with --columns, or pass --header."
 
 
 def read_training_input(
-    spark: SparkSession, args: argparse.Namespace, objective: object, cleanup: ExitStack
+    spark: SparkSession, args: argparse.Namespace, parameters: dict[str, Any], cleanup: ExitStack
 ) -> tuple[DataFrame, Manifest]:
     """The rows, with numeric labels, and the record of how they were read."""
     options = ReadOptions.from_arguments(args)
-    expected = [name for name in (args.label, *(args.features or ())) if name]
+    expected = [name for name in (args.label, *args.labels, *(args.features or ())) if name]
     table = open_table(spark, args.input, options, cleanup, expected)
-    label, weight, group, base_margin = _roles(table, args)
+    labels, (weight, group, base_margin, censor) = _roles(table, args)
+    label, others = labels[0], {weight, group, base_margin, censor}
     keys = list(dict.fromkeys(_find(table, name, "--per") for name in args.per))
-    features = _features(table, args, label, {weight, group, base_margin, *keys})
-    if both := [name for name in keys if name in (label, weight, group, base_margin, *features)]:
+    features = _features(table, args, labels, {*others, *keys})
+    if both := [name for name in keys if name in (*labels, *others, *features)]:
         raise InputError(f"--per names {both[0]!r}, which has another role too. Give it only one.")
+    objective = parameters.get("objective") or implied_objective(parameters | {"censorCol": censor})
     task = args.task or _TASKS_BY_OBJECTIVE.get(str(objective).partition(":")[0])
+    _check_task(task, objective, censor, args)
     task, group = _settle_ranking(task, group, args)
-    if group in features:
-        raise InputError(f"--features includes the query id, {group!r}. Leave it out.")
+    for role, name in (("query id", group), ("censor flag", censor)):
+        if name in features:
+            raise InputError(f"--features includes the {role}, {name!r}. Leave it out.")
 
-    kinds: dict[str | None, str | None] = dict.fromkeys([*features, label])
+    kinds: dict[str | None, str | None] = dict.fromkeys([*features, *labels, censor])
     kinds |= dict.fromkeys(keys, "per")
     categorical = [_find(table, name, "--categorical") for name in args.categorical]
     if unused := [name for name in categorical if name not in kinds]:
@@ -69,9 +84,16 @@ def read_training_input(
     feature_kinds = {name: typed.kinds[name] for name in features}
     _review_features(typed.frame, feature_kinds)
 
-    label_kind = typed.kinds[label]
-    frame = clean_labels(typed.frame, label, label_kind, table.path, args)
-    classes = find_classes(frame, label, label_kind, task)
+    frame, label_kind = typed.frame, "number" if args.labels else typed.kinds[label]
+    if censor is not None:
+        frame = as_numbers(frame, censor, typed.kinds[censor], "--censor")
+    if args.labels:
+        frame = clean_targets(frame, {name: typed.kinds[name] for name in labels}, table.path, args)
+        has_classes = task == "classify" or (task is None and are_flags(frame, labels))
+        classes = [0, 1] if has_classes else None
+    else:
+        frame = clean_labels(frame, label, label_kind, table.path, args)
+        classes = find_classes(frame, label, label_kind, task)
     manifest = Manifest(
         task=task or ("regress" if classes is None else "classify"),
         features=feature_kinds,
@@ -88,6 +110,8 @@ def read_training_input(
         date_format=options.date_format,
         index_base=table.index_base,
         encoding=options.encoding,
+        labels=labels if args.labels else None,
+        censor=censor,
         per=keys or None,
         key_words={} if table.is_text else _keys_that_look_missing(frame, keys),
         date_orders={
@@ -114,44 +138,61 @@ def _find(table: Table, name: str, flag: str) -> str:
     return require_name(name, table.frame.columns, flag, _UNNAMED if table.is_unnamed else "")
 
 
-def _roles(
-    table: Table, args: argparse.Namespace
-) -> tuple[str, str | None, str | None, str | None]:
-    """The label, weight, group and base margin columns."""
-    if args.label is None and table.format != "libsvm":
+def _roles(table: Table, args: argparse.Namespace) -> tuple[list[str], list[str | None]]:
+    """The labels, and then the weight, group, base margin and censor columns."""
+    if args.label is None and not args.labels and table.format != "libsvm":
         raise InputError(
             f"Name the column to predict with --label. The columns of {table.path} are "
             f"{listed(table.frame.columns, 30)}. {_UNNAMED if table.is_unnamed else ''}".strip()
         )
     has_queries = "qid" in table.frame.columns and (table.format == "libsvm" or args.group_sizes)
+    given = args.labels or ["label" if args.label is None else args.label]
+    flag = "--labels" if args.labels else "--label"
+    labels = [_find(table, name, flag) for name in given]
     asked = {
-        "--label": "label" if args.label is None else args.label,
         "--weight": args.weight,
         "--group": args.group or ("qid" if has_queries else None),
         "--base-margin": args.base_margin,
+        "--censor": args.censor,
     }
     found = {flag: _find(table, name, flag) for flag, name in asked.items() if name is not None}
-    for name, uses in Counter(found.values()).items():
-        if uses > 1:
-            flags = " and ".join(flag for flag in found if found[flag] == name)
+    uses = [*((flag, name) for name in labels), *found.items()]
+    for name, count in Counter(name for _, name in uses).items():
+        if count > 1:
+            flags = " and ".join(flag for flag, own in uses if own == name)
             raise InputError(f"{flags} both name the column {name!r}. Give each its own.")
     if args.group_sizes and found.get("--group") != "qid":
         raise InputError(
             f"--group {args.group} and --group-sizes {args.group_sizes} both give the queries. "
             "Keep one."
         )
-    return found["--label"], found.get("--weight"), found.get("--group"), found.get("--base-margin")
+    return labels, [found.get(flag) for flag in asked]
+
+
+def _check_task(
+    task: str | None, objective: object, censor: str | None, args: argparse.Namespace
+) -> None:
+    if args.labels and (task == "rank" or args.group or args.group_sizes or censor):
+        other = "--censor" if censor else "ranking"
+        raise InputError(f"--labels cannot go with {other}. Give one column, as --label.")
+    if censor and (task != "regress" or args.group or args.group_sizes):
+        raise InputError("--censor is for survival:aft, whose task is to regress. Leave one out.")
+    if objective == AcceleratedFailureTime.name and censor is None:
+        raise InputError(
+            f"{objective} needs --censor COL: the column that is 1 where the event was seen, and 0 "
+            "where it came later."
+        )
 
 
 def _features(
-    table: Table, args: argparse.Namespace, label: str, others: set[str | None]
+    table: Table, args: argparse.Namespace, labels: list[str], others: set[str | None]
 ) -> list[str]:
     if args.features:
         features = list(dict.fromkeys(_find(table, name, "--features") for name in args.features))
-        if label in features:
+        for label in filter(features.__contains__, labels):
             raise InputError(f"--features includes the label, {label!r}. Leave it out.")
         return features
-    left_out = {label, *others, *(_find(table, name, "--exclude") for name in args.exclude)}
+    left_out = {*labels, *others, *(_find(table, name, "--exclude") for name in args.exclude)}
     features = [name for name in table.frame.columns if name not in left_out]
     if not features:
         raise InputError(
@@ -195,11 +236,17 @@ def _review_features(frame: DataFrame, kinds: dict[str, str]) -> None:
 
 def _announce_task(manifest: Manifest, is_guess: bool) -> None:
     detail = ""
-    if manifest.classes is not None:
+    if manifest.classes is not None and not manifest.labels:
         detail = f" as {listed(manifest.classes)}"
         if len(manifest.classes) == 2:
             detail += f", with {manifest.classes[1]!r} as the positive class"
     elif manifest.group is not None:
         detail = f" within each {manifest.group!r}"
     origin = " (judged from the labels; --task overrides)" if is_guess else ""
-    log.info("Task: %s %r%s%s", manifest.task, manifest.label, detail, origin)
+    log.info(
+        "Task: %s %s%s%s",
+        manifest.task,
+        listed(manifest.labels or [manifest.label]),
+        detail,
+        origin,
+    )

@@ -31,6 +31,7 @@ def write_results(
         "rows": rows,
         **metrics,
         "baseline": scores.baseline.metrics,
+        **({"uncalibrated": scores.uncalibrated} if scores.uncalibrated else {}),
         "warnings": model.summary.warnings,
         "trees": model.getNumTrees,
         "best_iteration": model.bestIteration,

@@ -12,7 +12,7 @@ from sparkboost.core.data.features import Features
 class RowSample:
     features: Features
     total_rows: int  # of the table
-    labels: np.ndarray | None = None
+    labels: np.ndarray | None = None  # as in `Rows`
     weights: np.ndarray | None = None
     offsets: np.ndarray | None = None  # [rows, outputs]
 

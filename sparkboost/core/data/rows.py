@@ -13,7 +13,7 @@ from sparkboost.core.data.hashing import row_hashes
 @dataclass(frozen=True)
 class Rows:
     features: Features
-    labels: np.ndarray  # float64
+    labels: np.ndarray  # float64 [rows], or [rows, targets]. A censored time is negated
     hashes: np.ndarray  # uint64, of each row's content
     weights: np.ndarray | None = None  # float64
     # float64 [rows, outputs]: raw scores so far. As read, they are the user's base margins.

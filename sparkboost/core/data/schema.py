@@ -36,6 +36,7 @@ class FeatureSchema:
     # The categorical features that go by target statistics. An unseen word's code is their count.
     target_encoded: tuple[int, ...] = ()
     edges: Edges | None = None  # how to round the input of a model that was trained on doubles
+    has_text_labels: bool = False  # the label arrives as the words of `label_levels`
 
     def __getstate__(self) -> dict[str, Any]:
         """The look-ups are quicker to rebuild than to ship."""

@@ -1,6 +1,7 @@
 """What one reading of the data gives: sizes, label totals and which features occur."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import zip_longest
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from sparkboost.core.compiling.jit import kernel
 from sparkboost.core.data.features import DenseFeatures, is_stored
 from sparkboost.core.data.labels import LabelSummary
 from sparkboost.core.data.rows import Rows
+from sparkboost.core.data.validation import ValidationSummary
 
 
 @dataclass(frozen=True)
@@ -20,7 +22,8 @@ class DataStatistics:
     checksum: int = 0
     largest_label: float = -np.inf
     largest_weight: float = 0.0
-    labels: LabelSummary = field(default_factory=LabelSummary)
+    targets: tuple[LabelSummary, ...] = ()  # of the training rows, for each column of labels
+    validation: ValidationSummary = field(default_factory=ValidationSummary)
     # The features that have a stored entry in a training row, ascending, and for each the number
     # of such entries and the number of NaN among them.
     features: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int32))
@@ -40,10 +43,21 @@ class DataStatistics:
             (self.checksum + other.checksum) % 2**64,
             max(self.largest_label, other.largest_label),
             max(self.largest_weight, other.largest_weight),
-            self.labels + other.labels,
+            tuple(
+                mine + theirs
+                for mine, theirs in zip_longest(
+                    self.targets, other.targets, fillvalue=LabelSummary()
+                )
+            ),
+            self.validation + other.validation,
             features,
             counts,
         )
+
+    @property
+    def labels(self) -> LabelSummary:
+        """Of the first target, which for most models is the only one."""
+        return self.targets[0] if self.targets else LabelSummary()
 
     @property
     def entries(self) -> np.ndarray:
@@ -70,12 +84,20 @@ class StatisticsCollector:
     def add(self, rows: Rows) -> None:
         largest = float(rows.labels.max())
         if rows.held_out:
-            self._statistics += DataStatistics(0, len(rows), rows.nbytes, rows.checksum, largest)
+            sizes = (0, len(rows), rows.nbytes, rows.checksum, largest)
+            summary = ValidationSummary.of(rows, self._by_class)
+            self._statistics += DataStatistics(*sizes, validation=summary)
             return
         heaviest = 1.0 if rows.weights is None else float(rows.weights.max())
-        labels = self._statistics.labels.next_block(rows, self._by_class)
+        columns = rows.labels.reshape(len(rows), -1).T
+        targets = tuple(
+            known.next_block(replace(rows, labels=labels), self._by_class)
+            for known, labels in zip(
+                self._statistics.targets or [LabelSummary()] * len(columns), columns, strict=True
+            )
+        )
         self._statistics += DataStatistics(
-            len(rows), 0, rows.nbytes, rows.checksum, largest, heaviest, labels
+            len(rows), 0, rows.nbytes, rows.checksum, largest, heaviest, targets
         )
         features = rows.features
         if self._counts.shape[1] != features.width:

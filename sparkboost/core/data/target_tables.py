@@ -5,6 +5,7 @@ towards 0. Its *count* is the number of its rows. A missing value is one more ca
 that training never saw has 0 for both. Trees see them as features after the user's last.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -56,7 +57,9 @@ class TargetTables:
     # float32 [FOLDS + 1, slots, targets]: without each fold's rows, and then of all rows.
     effects: np.ndarray
     counts: np.ndarray  # float32 [slots]
-    classes: tuple[int, ...] = ()  # the class of each target, if the model has several outputs
+    classes: tuple[
+        int, ...
+    ] = ()  # the output of each effect, if several classes or labels have one
     folds_by_row: bool = False  # see `folds_of`
     fingerprint: int = 0  # of the rows that they are from
 
@@ -80,11 +83,11 @@ class TargetTables:
         own = slice(*self.index.starts[column : column + 2])
         return self.counts[own] if kind + 1 == self.per_column else self.effects[-1, own, kind]
 
-    def name(self, statistic: int, schema: FeatureSchema) -> str:
+    def name(self, statistic: int, schema: FeatureSchema, outputs: Sequence[str]) -> str:
         column, kind = schema.name(self.sources[statistic]), statistic % self.per_column
         if kind + 1 == self.per_column:
             return f"count({column})"
-        return f"effect({column}{f', class {self.classes[kind]}' if self.classes else ''})"
+        return f"effect({column}{f', {outputs[self.classes[kind]]}' if self.classes else ''})"
 
     def expand(self, features: Features, absent: float, folds: np.ndarray | int = -1) -> Features:
         """The rows with their statistics at the end, and the columns behind those left empty."""

@@ -50,8 +50,11 @@ class SideBySide(Metric):
     is_baseline: bool
 
     def __post_init__(self) -> None:
-        name = f"baseline {self.metric.name}" if self.is_baseline else self.metric.name
-        vars(self).update(name=name, tally_bytes=self.metric.tally_bytes)
+        vars(self).update(name=self._prefix + self.metric.name, tally_bytes=self.metric.tally_bytes)
+
+    @property
+    def _prefix(self) -> str:
+        return "baseline " if self.is_baseline else ""
 
     def tally(self, scored: Scored) -> np.ndarray:
         margins, offsets = np.hsplit(scored.margins, [len(self.constant)])
@@ -61,3 +64,6 @@ class SideBySide(Metric):
 
     def value(self, tally: np.ndarray) -> float:
         return self.metric.value(tally)
+
+    def named_values(self, tally: np.ndarray) -> dict[str, float]:
+        return {self._prefix + name: own for name, own in self.metric.named_values(tally).items()}

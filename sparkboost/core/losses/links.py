@@ -1,7 +1,7 @@
 """Links between the margin, which trees add to, and the scale of the predictions.
 
-`exp` is our own, from additions and multiplications alone. It vectorises, and it gives the same
-bits on every machine, which the platform's does not; trees would otherwise depend on the host.
+`exp` and `logarithms` are our own, from plain arithmetic. They give the same bits on every machine,
+which the platform's do not; trees would otherwise depend on the host. `exp` also vectorises.
 """
 
 import math
@@ -15,6 +15,7 @@ from sparkboost.core.compiling.jit import inline, kernel
 _LN2_HIGH = 0.693145751953125  # few bits, so that its multiples are exact
 _LN2_LOW = math.log(2) - _LN2_HIGH
 _TAYLOR = tuple(1 / math.factorial(power) for power in range(12, -1, -1))
+_ARTANH = tuple(2 / power for power in range(21, 0, -2))
 MAX_EXPONENT = 700.0
 
 
@@ -47,6 +48,22 @@ def exponentials(margins: np.ndarray) -> np.ndarray:
 
 
 @kernel
+def logarithms(values: np.ndarray) -> np.ndarray:
+    """Of finite values above 0."""
+    flat = np.ascontiguousarray(values).reshape(-1)
+    result = np.empty(len(flat))
+    for i in range(len(flat)):
+        rest, twos = math.frexp(flat[i])
+        if rest < math.sqrt(0.5):
+            rest, twos = 2 * rest, twos - 1
+        ratio, series = (rest - 1) / (rest + 1), 0.0
+        for coefficient in _ARTANH:
+            series = series * ratio * ratio + coefficient
+        result[i] = twos * math.log(2) + series * ratio
+    return result.reshape(values.shape)
+
+
+@kernel
 def sigmoids(margins: np.ndarray) -> np.ndarray:
     flat = np.ascontiguousarray(margins).reshape(-1)
     result = np.empty(len(flat))
@@ -70,6 +87,23 @@ def softmax(margins: np.ndarray) -> np.ndarray:
     return result
 
 
+@kernel
+def ascending(margins: np.ndarray) -> np.ndarray:
+    """Each row sorted, by insertion, since few quantiles cross.
+
+    That never raises the pinball loss (Chernozhukov, Fernández-Val and Galichon, 2010).
+    """
+    result = np.empty(margins.shape)
+    for row in range(len(margins)):
+        for output in range(margins.shape[1]):
+            value, at = margins[row, output], output
+            while at and result[row, at - 1] > value:
+                result[row, at] = result[row, at - 1]
+                at -= 1
+            result[row, at] = value
+    return result
+
+
 @dataclass(frozen=True)
 class Link:
     to_prediction: Callable[[np.ndarray], np.ndarray]  # from margins [rows, outputs]
@@ -81,4 +115,6 @@ LINKS = {
     "logit": Link(sigmoids, lambda probability: math.log(probability / (1 - probability))),
     "log": Link(exponentials, math.log),
     "softmax": Link(softmax, float),  # as in XGBoost, a softmax base score is a margin
+    "sorted": Link(ascending, float),  # several quantiles, which must not cross
 }
+JOINT_LINKS = ("softmax", "sorted")  # a row has several margins, and one label for them all

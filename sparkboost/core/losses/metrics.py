@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
@@ -11,10 +12,11 @@ from sparkboost.core.compiling.jit import kernel, summing_kernel
 from sparkboost.core.data.rows import Rows
 from sparkboost.core.errors import InputError
 from sparkboost.core.losses import ranking
-from sparkboost.core.losses.links import LINKS, exponentials
-from sparkboost.core.losses.objectives import PseudoHuber, QuantileError, Tweedie
+from sparkboost.core.losses.links import JOINT_LINKS, LINKS, exponentials
+from sparkboost.core.losses.objectives import Parameters, PseudoHuber, QuantileError, Tweedie
 
 SCORE_BINS = 2**16
+_BINS_OF_ALL_OUTPUTS = 2**19
 
 
 @dataclass(frozen=True)
@@ -22,7 +24,7 @@ class Scored:
     """Rows with their margins. Queries are whole."""
 
     margins: np.ndarray  # [rows, outputs]
-    labels: np.ndarray
+    labels: np.ndarray  # as in `Rows`
     weights: np.ndarray | None = None
     groups: np.ndarray | None = None
     link: str = "identity"
@@ -35,7 +37,7 @@ class Scored:
     @cached_property
     def predictions(self) -> np.ndarray:
         predictions = LINKS[self.link].to_prediction(self.margins)
-        return predictions if self.link == "softmax" else predictions[:, 0]
+        return predictions if self.link in JOINT_LINKS else predictions[:, 0]
 
 
 class Metric:
@@ -56,7 +58,7 @@ class Metric:
     tally_bytes = 16
 
     def losses(self, predictions: np.ndarray, labels: np.ndarray) -> np.ndarray:
-        """One number per row. Predictions are [rows], or [rows, classes] for many classes."""
+        """One number per row. Predictions are [rows], or [rows, classes or quantiles]."""
         raise NotImplementedError(f"{type(self).__name__} must define losses(predictions, labels).")
 
     def tally(self, scored: Scored) -> np.ndarray:
@@ -67,13 +69,20 @@ class Metric:
                 f"{type(self).__name__}.losses returned shape {losses.shape} for "
                 f"{len(scored.labels)} rows. Return one number for each row."
             )
-        return _weighted_total(losses, scored.weights)
+        return weighted_total(losses, scored.weights)
 
     def value(self, tally: np.ndarray) -> float:
         return float(tally[0] / tally[1]) if tally[1] else math.nan
 
+    def named_values(self, tally: np.ndarray) -> dict[str, float]:
+        return {self.name: self.value(tally)}
 
-def _weighted_total(values: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+    def for_outputs(self, count: int) -> "Metric":
+        """The metric to use on each of that many outputs."""
+        return self
+
+
+def weighted_total(values: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
     if weights is None:
         return np.array([values.sum(), len(values)])
     return np.array([np.where(weights > 0, values * weights, 0).sum(), weights.sum()])
@@ -104,7 +113,7 @@ class _LogLoss(Metric):
         if scored.weights is None:
             return np.array([_total_log_loss(margins, labels, tails), len(labels)])
         losses = np.log1p(tails) + np.maximum(margins, 0) - margins * labels
-        return _weighted_total(losses, scored.weights)
+        return weighted_total(losses, scored.weights)
 
 
 @summing_kernel
@@ -124,12 +133,17 @@ class _Auc(Metric):
     """Over all rows, from a histogram of margins. Rows in one bin count as tied."""
 
     name = "auc"
-    tally_bytes = 16 * SCORE_BINS
     higher_is_better = True
+
+    def __init__(self, bins: int = SCORE_BINS) -> None:
+        self.bins, self.tally_bytes = bins, 16 * bins
+
+    def for_outputs(self, count: int) -> Metric:
+        return type(self)(min(SCORE_BINS, _BINS_OF_ALL_OUTPUTS // count))
 
     def tally(self, scored: Scored) -> np.ndarray:
         weights = np.ones(len(scored.labels)) if scored.weights is None else scored.weights
-        return _score_histogram(scored.margins, scored.labels, weights)
+        return _score_histogram(scored.margins, scored.labels, weights, self.bins)
 
     def value(self, tally: np.ndarray) -> float:
         negatives, positives = tally.T
@@ -151,18 +165,20 @@ class _AucPr(_Auc):
 
 
 @kernel
-def _score_histogram(margins: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    histogram = np.zeros((SCORE_BINS, 2))
+def _score_histogram(
+    margins: np.ndarray, labels: np.ndarray, weights: np.ndarray, bins: int
+) -> np.ndarray:
+    histogram = np.zeros((bins, 2))
     for row in range(len(labels)):
         squeezed = margins[row, 0] / (2 + abs(margins[row, 0]))  # keeps the order, within ±1
-        at = min(max(int((squeezed + 1) * (SCORE_BINS // 2)), 0), SCORE_BINS - 1)
+        at = min(max(int((squeezed + 1) * (bins // 2)), 0), bins - 1)
         histogram[at, 0] += weights[row] * (1 - labels[row])
         histogram[at, 1] += weights[row] * labels[row]
     return histogram
 
 
 @dataclass(frozen=True)
-class _QueryMean(Metric):
+class QueryMean(Metric):
     name: str = field()
     measure: int
     top: int
@@ -174,7 +190,7 @@ class _QueryMean(Metric):
         starts, scores = ranking.query_starts(scored.groups), scored.margins[:, 0].copy()
         values = ranking.query_scores(scores, scored.labels, starts, self.measure, self.top)
         weights = None if scored.weights is None else ranking.query_weights(scored.weights, starts)
-        return _weighted_total(values, weights)
+        return weighted_total(values, weights)
 
 
 def _squared(predictions: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -240,32 +256,11 @@ def _tweedie_deviance(power: float, predictions: np.ndarray, labels: np.ndarray)
     return 2 * (_tweedie_nloglik(power, predictions, labels) - best)
 
 
-def metric_named(name: str, link: str, parameters: dict[str, float], has_groups: bool) -> Metric:
-    """The built-in metric of that name, if it suits an objective with that link and parameters."""
-    stem, _, argument = name.partition("@")
-    if has_groups:
-        measures = {"ndcg": ranking.NDCG, "map": ranking.MAP}
-        if stem in measures and (name == stem or (argument.isdecimal() and int(argument) > 0)):
-            return _QueryMean(name, measures[stem], min(int(argument or 2**31), 2**31))
-        offered = ["ndcg", "ndcg@k", "map", "map@k"]
-    else:
-        metrics = {metric.name: metric for metric in row_metrics(link, parameters)}
-        if name in metrics:
-            return metrics[name]
-        if stem == "tweedie-nloglik" and stem in metrics and _is_tweedie_power(argument):
-            return _Mean(name, partial(_tweedie_nloglik, float(argument)))
-        offered = list(metrics)
-    raise InputError(
-        f"The metric {name!r} is unknown or does not suit this objective. "
-        f"Use one of: {', '.join(offered)}."
-    )
+def tweedie_nloglik(name: str, power: float) -> Metric:
+    return _Mean(name, partial(_tweedie_nloglik, power))
 
 
-def _is_tweedie_power(text: str) -> bool:
-    return text.replace(".", "", 1).isdecimal() and 1 < float(text) < 2
-
-
-def row_metrics(link: str, parameters: dict[str, float]) -> list[Metric]:
+def row_metrics(link: str, parameters: Parameters) -> list[Metric]:
     if link == "softmax":
         return [_Mean("mlogloss", _class_surprise), _Mean("merror", _wrong_class)]
     alpha = parameters.get("quantile_alpha", QuantileError.quantile_alpha)
@@ -286,11 +281,11 @@ def row_metrics(link: str, parameters: dict[str, float]) -> list[Metric]:
             _Mean("poisson-deviance", _poisson_deviance),
             _Mean("gamma-nloglik", _gamma_nloglik),
             _Mean("gamma-deviance", _gamma_deviance),
-            _Mean("tweedie-nloglik", partial(_tweedie_nloglik, power)),
+            tweedie_nloglik("tweedie-nloglik", power),
             _Mean("tweedie-deviance", partial(_tweedie_deviance, power)),
         ]
     return metrics
 
 
-def add_each(first: list[np.ndarray], second: list[np.ndarray]) -> list[np.ndarray]:
+def add_each(first: list[Any], second: list[Any]) -> list[Any]:
     return [a + b for a, b in zip(first, second, strict=True)]

@@ -1,19 +1,22 @@
 """The losses that trees can be fitted to. Each owns its link, label range and starting score."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from sparkboost.core.compiling.jit import kernel
 from sparkboost.core.data.labels import LabelRange, LabelSummary
 from sparkboost.core.errors import InputError
-from sparkboost.core.losses.links import LINKS, exponentials, sigmoid, softmax
+from sparkboost.core.losses.links import JOINT_LINKS, LINKS, exponentials, sigmoid, softmax
 
 Gradients = tuple[np.ndarray, np.ndarray]
+Parameters = dict[str, Any]  # numbers, but for a list of quantiles and the name of a distribution
 
 SMALLEST_SHARE = 1e-6  # keeps the starting margin finite when a class has no rows
-_MIN_HESSIAN = 1e-16
+MIN_HESSIAN = 1e-16
 
 
 class Objective:
@@ -36,7 +39,8 @@ class Objective:
     default_metric = "rmse"
     max_delta_step = 0.0  # the default of that parameter
     longest_step = 0.0  # the most that a round moves a margin, unless maxDeltaStep is set; 0 is any
-    leaf_quantile: float | None = None  # when set, leaves are refitted to this residual quantile
+    # When set, leaves are refitted to this quantile of their residuals, or to one for each output.
+    leaf_quantile: float | list[float] | None = None
 
     def gradients(self, margins: np.ndarray, labels: np.ndarray) -> Gradients:
         """The loss's first and second derivatives by the margin, each shaped like `margins`.
@@ -48,9 +52,10 @@ class Objective:
 
     @property
     def is_built_in(self) -> bool:
-        return type(self).gradients.__module__ == __name__ and self.name != Objective.name
+        package = type(self).gradients.__module__.rpartition(".")[0]
+        return package == __package__ and self.name != Objective.name
 
-    def parameters(self) -> dict[str, float]:
+    def parameters(self) -> Parameters:
         """The loss's own parameters, under XGBoost's names."""
         return {}
 
@@ -79,7 +84,9 @@ class Objective:
         groups: np.ndarray | None,
     ) -> Gradients:
         """Gradients shaped [rows, outputs], for rows that hold whole queries."""
-        given = margins if self.link == "softmax" else margins[:, 0]
+        # Each of several targets passes for a row of its own.
+        given = margins if self.link in JOINT_LINKS else margins.reshape(-1)
+        labels = labels.reshape(-1)
         if self.is_built_in:
             grad, hess = self.gradients(given, labels)
         else:  # copies, since a change in place would reach the shard
@@ -126,7 +133,7 @@ class LogisticRegression(Objective):
     def gradients(self, margins: np.ndarray, labels: np.ndarray) -> Gradients:
         return _logistic(np.ascontiguousarray(margins), labels, float(self.scale_pos_weight))
 
-    def parameters(self) -> dict[str, float]:
+    def parameters(self) -> Parameters:
         return {"scale_pos_weight": self.scale_pos_weight}
 
     def _base_score(self, labels: LabelSummary) -> float:
@@ -141,7 +148,7 @@ def _logistic(margins: np.ndarray, labels: np.ndarray, positive_weight: float) -
         probability = sigmoid(margins[row])
         weight = positive_weight if labels[row] == 1 else 1.0
         grad[row] = (probability - labels[row]) * weight
-        hess[row] = max(probability * (1 - probability), _MIN_HESSIAN) * weight
+        hess[row] = max(probability * (1 - probability), MIN_HESSIAN) * weight
     return grad, hess
 
 
@@ -162,7 +169,7 @@ class Softmax(Objective):
     def gradients(self, margins: np.ndarray, labels: np.ndarray) -> Gradients:
         grad = softmax(margins)
         # Twice the diagonal bounds the full hessian, so the classes can step at once.
-        hess = np.maximum(2 * grad * (1 - grad), _MIN_HESSIAN)
+        hess = np.maximum(2 * grad * (1 - grad), MIN_HESSIAN)
         grad[np.arange(len(labels)), labels.astype(np.int64)] -= 1
         return grad, hess
 
@@ -183,26 +190,36 @@ class AbsoluteError(Objective):
 
 
 class QuantileError(Objective):
-    """The pinball loss, whose best prediction is the quantile `quantile_alpha`."""
+    """The pinball loss, whose best prediction is the quantile `quantile_alpha`.
 
-    quantile_alpha: float = 0.5
+    With a list, each quantile has a margin and a tree of its own, in ascending order.
+    """
+
+    quantile_alpha: float | list[float] = 0.5
 
     name = "reg:quantileerror"
     default_metric = "quantile"
 
-    def __init__(self, quantile_alpha: float = quantile_alpha) -> None:
+    def __init__(self, quantile_alpha: float | list[float] = quantile_alpha) -> None:
+        if isinstance(quantile_alpha, Sequence):
+            self.link, quantile_alpha = "sorted", sorted(map(float, quantile_alpha))
         self.leaf_quantile = self.quantile_alpha = quantile_alpha
 
     def gradients(self, margins: np.ndarray, labels: np.ndarray) -> Gradients:
         """The hessian is a surrogate, as for absolute error."""
-        alpha = self.quantile_alpha
-        return np.where(margins >= labels, 1 - alpha, -alpha), np.ones(len(labels))
+        labels = labels[:, None] if margins.ndim == 2 else labels
+        return (margins >= labels) - np.array(self.quantile_alpha), np.ones(margins.shape)
 
-    def parameters(self) -> dict[str, float]:
+    def parameters(self) -> Parameters:
         return {"quantile_alpha": self.quantile_alpha}
 
-    def _base_score(self, labels: LabelSummary) -> float:
-        return labels.quantile(self.quantile_alpha)
+    def base_margins(self, labels: LabelSummary, num_outputs: int) -> tuple[float, ...]:
+        return tuple(map(labels.quantile, np.ravel(self.quantile_alpha).tolist()))
+
+
+def middle_of(levels: Sequence[float]) -> int:
+    """The position of the quantile nearest the median; of two, the lower."""
+    return int(np.abs(np.array(levels) - 0.5).round(12).argmin())
 
 
 @dataclass(frozen=True)
@@ -220,7 +237,7 @@ class PseudoHuber(Objective):
         root = np.sqrt(stretch)
         return errors / root, 1 / (stretch * root)
 
-    def parameters(self) -> dict[str, float]:
+    def parameters(self) -> Parameters:
         return {"huber_slope": self.huber_slope}
 
     def _base_score(self, labels: LabelSummary) -> float:
@@ -242,7 +259,7 @@ class Poisson(Objective):
         """The hessian is the largest within one clipped step, which keeps the step safe."""
         return exponentials(margins) - labels, exponentials(margins + self.max_delta_step)
 
-    def parameters(self) -> dict[str, float]:
+    def parameters(self) -> Parameters:
         return {"max_delta_step": self.max_delta_step}
 
 
@@ -281,5 +298,5 @@ class Tweedie(Objective):
         expected = exponentials((2 - power) * margins)
         return expected - observed, (2 - power) * expected - (1 - power) * observed
 
-    def parameters(self) -> dict[str, float]:
+    def parameters(self) -> Parameters:
         return {"tweedie_variance_power": self.tweedie_variance_power}

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from sparkboost.core.losses.metrics import Metric, Scored, metric_named
+from sparkboost.core.losses.metric_names import metric_named
+from sparkboost.core.losses.metrics import Metric, Scored
 from sparkboost.core.losses.objectives import Objective
 from sparkboost.core.losses.ranking import PairwiseRanking
 
@@ -13,6 +14,7 @@ _LOSSES = {
     "reg:logistic": "logloss",
     "count:poisson": "poisson-deviance",
     "reg:tweedie": "tweedie-deviance",
+    "survival:aft": "aft-deviance",
 }
 
 
@@ -34,6 +36,11 @@ class TrainingLoss(Metric):
         return self._positive_weight == 1 and (type(self._metric), self.name) in kinds
 
     def tally(self, scored: Scored) -> np.ndarray:
+        if scored.labels.ndim == 2:  # each target counts as a row
+            weights, targets = scored.weights, scored.labels.shape[1]
+            flat = (scored.margins.reshape(-1, 1), scored.labels.reshape(-1))
+            weights = None if weights is None else weights.repeat(targets)
+            scored = Scored(*flat, weights, link=scored.link)
         with np.errstate(all="ignore"):
             if self._metric is None:
                 rows = (scored.margins, scored.labels, scored.weights, scored.groups)

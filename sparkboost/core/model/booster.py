@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -151,6 +152,34 @@ class Booster:
         schema = self.ensemble.schema
         return {schema.name(at): list(words) for at, words in schema.vocabularies.items()}
 
+    @property
+    def classes(self) -> list[str] | list[int] | None:
+        """A classifier's labels, or else their numbers, in the order of its probabilities."""
+        model = self.ensemble
+        if model.link not in ("logit", "softmax") or model.targets:
+            return None
+        count, words = max(model.num_outputs, 2), model.schema.label_levels
+        return list(words[:count]) if len(words) >= count else list(range(count))
+
+    @property
+    def quantiles(self) -> list[float]:
+        """The level of each column of `predict`, for a model of several quantiles."""
+        return list(self.ensemble.quantiles)
+
+    @property
+    def targets(self) -> list[str]:
+        """The name of each column of `predict`, for a model of several targets."""
+        return list(self.ensemble.targets)
+
+    @property
+    def calibration(self) -> str | None:
+        """The method by which `predict` corrects the trees, if any."""
+        return None if self.ensemble.calibration is None else self.ensemble.calibration.method
+
+    def uncalibrated(self) -> "Booster":
+        """The same trees without the calibration."""
+        return Booster(replace(self.ensemble, calibration=None))
+
     def encode(self, X: Any) -> np.ndarray:
         """Rows as an export takes them: float32, with codes for categories and NaN for missing."""
         schema = self.ensemble.schema
@@ -161,9 +190,10 @@ class Booster:
     def predict(
         self, X: Any, margin: bool = False, *, base_margin: Any = None, threads: int | None = None
     ) -> np.ndarray:
-        """One value a row, or [rows, classes] for a multiclass model.
+        """One value a row, or [rows, outputs] for many classes, quantiles or targets.
 
-        Classifiers give probabilities, and `margin=True` gives the sums of the trees instead.
+        Classifiers give probabilities. `margin=True` gives the sums of the trees instead, which
+        are neither calibrated nor sorted.
         `base_margin` holds per-row offsets, which replace the model's base score.
         """
 
@@ -182,7 +212,7 @@ class Booster:
     def contributions(
         self, X: Any, *, base_margin: Any = None, threads: int | None = None
     ) -> np.ndarray:
-        """SHAP values as [rows, features + 1], or [rows, classes, features + 1], bias last."""
+        """SHAP values as [rows, features + 1], or [rows, outputs, features + 1], bias last."""
         return self._explain(
             lambda *batch: explain.contributions(self.ensemble, *batch), X, base_margin, threads
         )

@@ -16,7 +16,7 @@ def conditions(
     node = tree.nodes[index]
     feature, schema = int(node["feature"]), ensemble.schema
     if ensemble.tables and feature >= schema.width:
-        name = ensemble.tables.name(feature - schema.width, schema)
+        name = ensemble.tables.name(feature - schema.width, schema, ensemble.output_names)
     else:
         name = schema.name(feature)
     if node["categorical"]:
@@ -34,9 +34,9 @@ def conditions(
 
 def debug_string(ensemble: Ensemble) -> str:
     """Every tree as nested conditions, laid out as MLlib's `toDebugString` is."""
-    lines = []
+    lines, names = [], ensemble.output_names
     for number, tree in enumerate(ensemble.trees):
-        output = f" (class {tree.output})" if ensemble.num_outputs > 1 else ""
+        output = f" ({names[tree.output]})" if ensemble.num_outputs > 1 else ""
         lines.append(f"  Tree {number}{output}:")
         pending = [(0, 4, "")]  # a stack, because a tree may be deeper than Python's recursion
         while pending:

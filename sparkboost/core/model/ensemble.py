@@ -10,6 +10,9 @@ from sparkboost.core.data.features import Features
 from sparkboost.core.data.schema import FeatureSchema
 from sparkboost.core.data.target_tables import TargetTables, source_columns
 from sparkboost.core.losses.links import LINKS
+from sparkboost.core.losses.objectives import Parameters, middle_of
+from sparkboost.core.losses.survival import AcceleratedFailureTime
+from sparkboost.core.model.calibration import Calibration
 from sparkboost.core.model.predictor import Predictor
 from sparkboost.core.model.tree import Forest, Tree, pack, used_features
 
@@ -35,10 +38,32 @@ class Ensemble:
     trees: tuple[Tree, ...] = ()
     parallel_trees: int = 1
     # The objective's own parameters under XGBoost's names, such as `huber_slope`.
-    objective_parameters: dict[str, float] = field(default_factory=dict)
+    objective_parameters: Parameters = field(default_factory=dict)
     needs_offsets: bool = False  # trained on per-row offsets, so the base margins mean nothing
     early_stop: EarlyStop | None = None
     tables: TargetTables | None = None  # their statistics are the features from the width on
+    targets: tuple[str, ...] = ()  # the name of each output, if each has labels of its own
+    calibration: Calibration | None = None
+
+    @property
+    def quantiles(self) -> tuple[float, ...]:
+        """The level of each output, if the model was trained on a list of them."""
+        return tuple(self.objective_parameters["quantile_alpha"]) if self.link == "sorted" else ()
+
+    @property
+    def main_output(self) -> int:
+        """The quantile nearest the median, or else the first."""
+        return middle_of(self.quantiles) if self.quantiles else 0
+
+    @property
+    def is_survival(self) -> bool:
+        return self.objective == AcceleratedFailureTime.name
+
+    @property
+    def output_names(self) -> list[str]:
+        if self.quantiles:
+            return [f"quantile {level}" for level in self.quantiles]
+        return list(self.targets) or [f"class {at}" for at in range(self.num_outputs)]
 
     @property
     def num_outputs(self) -> int:
@@ -90,4 +115,8 @@ class Ensemble:
         return margins
 
     def predictions(self, margins: np.ndarray) -> np.ndarray:
-        return LINKS[self.link].to_prediction(margins)
+        return LINKS[self.link].to_prediction(self.calibrated(margins))
+
+    def calibrated(self, margins: np.ndarray) -> np.ndarray:
+        """The margins of which the predictions are the link."""
+        return margins if self.calibration is None else self.calibration.adjust(margins, self.link)

@@ -110,7 +110,7 @@ class SumRoots(Query[Shard, list[np.ndarray]]):
 
 @dataclass(frozen=True)
 class CountRoundedAway(Query[Shard, np.ndarray]):
-    """Of the gradients that are not 0: how many keep under 8 bits as integers, and how many all."""
+    """[2, outputs]: of the gradients that are not 0, those that keep under 8 bits, and all."""
 
     def read(self, shard: Shard) -> np.ndarray | None:
         return shard.count_rounded_away() if shard.counts_rows else None

@@ -46,7 +46,7 @@ class OrderedShard(Shard):
         return self.totals(np.arange(len(outputs), dtype=np.int32), outputs)
 
     def weigh_residuals(self, search: DigitSearch) -> np.ndarray:
-        return _weigh_digits(self.partition, self.residual_keys, self.gradients[0], search)
+        return _weigh_digits(self.partition, self.residual_keys, self.gradients, search)
 
 
 @kernel
@@ -55,6 +55,7 @@ def _weigh_digits(
 ) -> np.ndarray:
     sums = np.zeros((len(search.leaves), 1 << search.bits), np.int64)
     for slot, leaf in enumerate(search.leaves):
+        output = search.outputs[slot]
         for row in rows.order[rows.spans[leaf, SAMPLED, 0] : rows.spans[leaf, SAMPLED, 1]]:
-            weigh_digit(search, slot, keys[row], gradients[row, 1], sums)
+            weigh_digit(search, slot, keys[output, row], gradients[output, row, 1], sums)
     return sums

@@ -78,6 +78,7 @@ class DigitSearch(NamedTuple):
     """A row counts if all but the last `unknown` bits of its residual are its leaf's prefix."""
 
     leaves: np.ndarray
+    outputs: np.ndarray  # of each leaf
     prefixes: np.ndarray
     unknown: int
     bits: int  # in the next digit
@@ -126,7 +127,7 @@ class Shard(ABC):
         self.gradient_sums = np.zeros((config.num_outputs, 2), np.int64)
         self.magnitudes = np.zeros(2)  # Σ|g| and Σh, before rounding
         refits = config.objective.leaf_quantile is not None
-        self.residual_keys = np.zeros(count if refits else 0, np.uint32)
+        self.residual_keys = np.zeros((config.num_outputs, count if refits else 0), np.uint32)
 
     @abstractmethod
     def start_trees(self, keys: list[int]) -> None: ...
@@ -153,9 +154,9 @@ class Shard(ABC):
                 self.magnitudes += quantise(
                     grad, hess, *units, start, self.gradients, self.gradient_sums
                 )
-                if len(self.residual_keys):
+                if self.residual_keys.size:
                     residuals = self._residuals(part).clip(-LARGEST, LARGEST).astype(np.float32)
-                    self.residual_keys[start : start + len(residuals)] = to_keys(residuals)
+                    self.residual_keys[:, start : start + len(residuals)] = to_keys(residuals).T
         self._mark_rows()
 
     def _mark_rows(self) -> None:
@@ -168,15 +169,16 @@ class Shard(ABC):
             part.margins, part.labels, part.weights, part.groups
         )
         if objective.leaf_quantile is None:
-            return grad, hess
+            return grad / self.config.target_units if self.config.target_units else grad, hess
         # These gradients are signs, which cannot tell apart two groups that lie wholly on one side
         # of the prediction, as tied labels often do. The residual's fourth root does, and its cap
         # keeps an outlier from taking over. It only chooses splits: the leaves are refitted.
         sizes = np.minimum(np.abs(self._residuals(part)), _FAR_RESIDUAL)
-        return grad * np.sqrt(np.sqrt(sizes))[:, None], hess
+        return grad * np.sqrt(np.sqrt(sizes)), hess
 
     def _residuals(self, part: Scored) -> np.ndarray:
-        return (part.labels - part.margins[:, 0]) / self.config.label_unit
+        units = self.config.label_unit * np.array(self.config.target_units or 1)
+        return (part.labels.reshape(len(part.labels), -1) - part.margins) / units
 
     def score_validation_rows(self, forest: Forest) -> None:
         Predictor(forest).add_margins(self.validation_features, self.validation.margins)
@@ -186,29 +188,32 @@ class Shard(ABC):
         return [self.magnitudes.copy(), sums]
 
     def count_rounded_away(self) -> np.ndarray:
-        counts = np.zeros(2, np.int64)
+        counts = np.zeros((2, self.config.num_outputs), np.int64)
         for start, part in _in_parts(self.training):
             with np.errstate(all="ignore"):
                 grad, _ = self._float_gradients(part)
-            whole = self.gradients[:, start : start + len(grad), 0].T[grad != 0]
-            counts += ((np.abs(whole) < 2 ** (8 + self.config.count_bits)).sum(), len(whole))
+            whole = self.gradients[:, start : start + len(grad), 0].T
+            is_small = np.abs(whole) < 2 ** (8 + self.config.count_bits)
+            counts += ((is_small & (grad != 0)).sum(axis=0), (grad != 0).sum(axis=0))
         return counts
 
     def tally_metrics(self, held_out: bool) -> list[np.ndarray] | None:
         """None if the shard has no such rows."""
         totals = None
-        for _, part in _in_parts(self.validation if held_out else self.training):
+        # Targets are tallied one by one, and a tally can be larger than a short stretch.
+        scored, at_once = self.validation if held_out else self.training, len(self.config.targets)
+        for _, part in _in_parts(scored, _MARGINS_IN_CACHE * max(at_once, 1)):
             found = [metric.tally(part) for metric in self.config.metrics]
             totals = found if totals is None else add_each(totals, found)
         return totals
 
-    def tally_loss(self, constant: tuple[float, ...] | None) -> np.ndarray:
-        loss, total = TrainingLoss(self.config.objective), np.zeros(2)
+    def tally_loss(self, constant: tuple[float, ...] | None) -> np.ndarray | None:
+        loss, tallies = TrainingLoss(self.config.objective), []
         for _, part in _in_parts(self.training):
             if constant is not None:
                 part = replace(part, margins=np.tile(constant, (len(part.labels), 1)))
-            total += loss.tally(part)
-        return total
+            tallies.append(loss.tally(part))
+        return np.sum(tallies, axis=0) if tallies else None
 
 
 def stretches(scored: Scored, rows: int) -> Iterator[slice]:
@@ -222,9 +227,9 @@ def stretches(scored: Scored, rows: int) -> Iterator[slice]:
         start = stop
 
 
-def _in_parts(scored: Scored) -> Iterator[tuple[int, Scored]]:
+def _in_parts(scored: Scored, margins: int = _MARGINS_IN_CACHE) -> Iterator[tuple[int, Scored]]:
     """Stretches of rows that fit the CPU's cache, each with its start."""
-    for part in stretches(scored, max(_MARGINS_IN_CACHE // scored.margins.shape[1], 1)):
+    for part in stretches(scored, max(margins // scored.margins.shape[1], 1)):
         weights = None if scored.weights is None else scored.weights[part]
         groups = None if scored.groups is None else scored.groups[part]
         labels = scored.labels[part].astype(np.float64, copy=False)

@@ -105,7 +105,8 @@ class Boosting:
 
         def receive(prefix: str, totals: list[np.ndarray]) -> None:
             for metric, tally in zip(self._config.metrics, totals, strict=True):
-                scores[f"{prefix}-{metric.name}"] = metric.value(tally)
+                for name, value in metric.named_values(tally).items():
+                    scores[f"{prefix}-{name}"] = value
             if prefix == "train" and is_loss_watched and self._may_run_away:
                 state.losses[rounds] = scores[f"train-{self._loss.name}"]
 
@@ -126,4 +127,5 @@ class Boosting:
 
 
 def _note_precision(state: FitState, counts: np.ndarray) -> None:
-    state.is_imprecise |= bool(2 * counts[0] > counts[1])
+    small, every = counts if state.start.targets else counts.sum(axis=1)
+    state.is_imprecise |= bool(np.any(2 * small > every))

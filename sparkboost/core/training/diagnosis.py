@@ -17,12 +17,16 @@ _SMALL_HESSIAN = 0.02  # of a row; a tenth of an ordinary one for the logistic l
 def diagnose(state: FitState, config: Config, statistics: DataStatistics) -> list[str]:
     """Warnings, each with its cause and its fix. An ordinary fit has none."""
     too_light = _flat_huber(state, config, statistics) or _small_hessians(state, config, statistics)
-    if not any(
-        len(tree.nodes) > 1 for tree in state.trees[: state.kept_rounds * config.trees_per_round]
-    ):
+    kept = state.trees[: state.kept_rounds * config.trees_per_round]
+    if not (split := {tree.output for tree in kept if len(tree.nodes) > 1}):
         cause = _why_no_split(state, config, statistics, too_light)
         too_light = f"No tree of this fit has a split, so no feature has any effect. {cause}"
     found = [too_light, _runaway(state, config)]
+    if split and (idle := [own for at, own in enumerate(config.targets) if at not in split]):
+        found.append(
+            f"No tree for {', '.join(map(repr, idle))} has a split, so no feature has any effect "
+            "there. Check that those labels vary, or lower minChildWeight."
+        )
     if state.start.tables and state.start.tables.fingerprint != statistics.training_fingerprint:
         found.append(
             "The initial model's target statistics are from other rows, and are kept. That suits "
@@ -40,7 +44,7 @@ def diagnose(state: FitState, config: Config, statistics: DataStatistics) -> lis
 def runaway_advice(config: Config) -> str:
     if isinstance(config.objective, PseudoHuber):
         return "Raise huberSlope to the size of a typical error, or set maxDeltaStep."
-    if config.objective.link != "identity":
+    if config.objective.link not in ("identity", "sorted"):
         return "Set maxDeltaStep to about 1, lower stepSize, or raise regLambda or minChildWeight."
     return "Lower stepSize, raise subsamplingRate or minChildWeight, or rescale extreme values."
 
@@ -65,7 +69,8 @@ def _flat_huber(state: FitState, config: Config, statistics: DataStatistics) -> 
     objective = config.objective
     if not isinstance(objective, PseudoHuber) or state.start.needs_offsets or state.start.trees:
         return None
-    if (distance := statistics.labels.distance(0.75)) <= _FLAT_SLOPES * objective.huber_slope:
+    distance = max(labels.distance(0.75) for labels in statistics.targets)
+    if distance <= _FLAT_SLOPES * objective.huber_slope:
         return None
     return (
         f"huberSlope is {objective.huber_slope:g}, but a quarter of the labels lie {distance:.3g} "
@@ -104,7 +109,9 @@ def _why_no_split(
     total = _first_cover(state, config)
     if isinstance(config.objective, PairwiseRanking) and total == 0:
         return "No query has two different labels. Check labelCol and groupCol."
-    if statistics.labels.is_constant and not state.start.needs_offsets:
+    if all(own.is_constant for own in statistics.targets) and not state.start.needs_offsets:
+        if config.targets:
+            return "Each target is constant. Check labelCols and any filters."
         return f"Every label is {statistics.labels.mean:g}. Check labelCol and any filters."
     if config.leaf_limit == 1:
         return "maxLeaves is 1. Raise it."

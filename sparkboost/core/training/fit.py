@@ -32,7 +32,8 @@ def starting_model(
     if has_offsets:
         margins = (0.0,) * config.num_outputs
     elif config.base_score is None:
-        margins = objective.base_margins(statistics.labels, config.num_outputs)
+        each = config.num_outputs // len(statistics.targets)
+        margins = sum((objective.base_margins(own, each) for own in statistics.targets), ())
     else:
         margins = (LINKS[objective.link].to_margin(config.base_score),) * config.num_outputs
     return Ensemble(
@@ -43,6 +44,7 @@ def starting_model(
         parallel_trees=config.num_parallel_trees,
         objective_parameters=objective.parameters(),
         needs_offsets=has_offsets,
+        targets=config.targets,
     )
 
 
@@ -71,7 +73,7 @@ class _Ready:
     """A fit with its tree method, and with the rows and the settings as its trees see them."""
 
     def __init__(self, dataset: Dataset, fit: Fit) -> None:
-        config, state = scaled_to(dataset.statistics.labels, fit.config), fit.state
+        config, state = scaled_to(dataset.statistics.targets, fit.config), fit.state
         if dataset.schema.target_encoded:
             with fit.stopwatch.phase("encode"):
                 key = ("targets", kind_of_targets(config))

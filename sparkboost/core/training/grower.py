@@ -88,13 +88,16 @@ class Grower:
         is_leaf = np.zeros(self._size, bool)
         for ids in ids_by_tree:
             is_leaf[ids] = nodes["left"][ids] == 0
-        values = self._weights(state)
-        if (alpha := self._config.objective.leaf_quantile) is not None:
-            ids = np.flatnonzero(is_leaf)
-            quantiles = residual_quantiles(self._backend, ids, state["hess"][ids], alpha)
-            values[ids] = quantiles.astype(np.float64) * self._config.label_unit
+        values, config = self._weights(state), self._config
+        units = np.array(config.target_units or [1.0] * config.num_outputs)[state["output"]]
+        if (alpha := config.objective.leaf_quantile) is not None:
+            levels = np.broadcast_to(alpha, config.num_outputs)[state["output"][is_leaf]]
+            quantiles = residual_quantiles(self._backend, state[is_leaf], levels)
+            values[is_leaf] = quantiles.astype(np.float64) * config.label_unit
+        else:
+            nodes["gain"] *= units**2
         with np.errstate(over="ignore"):  # the round is then refused
-            nodes["value"] = values * self._config.leaf_shrinkage
+            nodes["value"] = values * units * config.leaf_shrinkage
         nodes["cover"] = state["hess"] * self._penalty.hess_unit
 
         trees, leaves = [], []

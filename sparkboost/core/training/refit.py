@@ -4,6 +4,8 @@ The quantile is found digit by digit in the residuals' float32 bits, one pass pe
 integer histograms. So it is exact, and the same for any partitioning.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from sparkboost.core.data.ordering import from_keys
@@ -12,21 +14,38 @@ from sparkboost.core.shards.messages import WeighResiduals
 from sparkboost.core.shards.shard import DigitSearch, Shard
 
 _CELL_BITS = 18  # a pass sends about 2**18 sums
+_MOST_BITS = 11
 
 
 def residual_quantiles(
-    backend: Backend[Shard], leaves: np.ndarray, weights: np.ndarray, alpha: float
+    backend: Backend[Shard], leaves: np.ndarray, levels: np.ndarray
 ) -> np.ndarray:
-    """For each leaf, the least residual with `alpha` of the leaf's integer weight at or below."""
-    wanted = np.clip(np.ceil(alpha * weights).astype(np.int64), 1, np.maximum(weights, 1))
-    prefixes, unknown = np.zeros(len(leaves), np.int64), 32
+    """For each `OPEN_NODE`, the least residual with its level of the leaf's weight at or below."""
+
+    def weigh(search: DigitSearch) -> np.ndarray:
+        return backend.ask(WeighResiduals(search, nbytes=8 * len(leaves) << search.bits))
+
+    weights, ids, outputs = leaves["hess"], leaves["id"].astype(np.int64), leaves["output"].copy()
+    wanted = np.clip(np.ceil(levels * weights).astype(np.int64), 1, np.maximum(weights, 1))
+    found = search_digits(weigh, ids, outputs, lambda totals: wanted, _MOST_BITS)
+    return np.where(weights > 0, found, 0.0)
+
+
+def search_digits(
+    weigh: Callable[[DigitSearch], np.ndarray],
+    leaves: np.ndarray,
+    outputs: np.ndarray,
+    wanted_of: Callable[[np.ndarray], np.ndarray],
+    most_bits: int,
+) -> np.ndarray:
+    """For each leaf, the least float32 with the wanted part of its total weight at or below it."""
+    prefixes, unknown, wanted = np.zeros(len(leaves), np.int64), 32, None
     while unknown:
-        bits = min(max(_CELL_BITS - len(leaves).bit_length(), 4), 11, unknown)
-        nbytes = 8 * len(leaves) << bits
-        search = DigitSearch(leaves, prefixes, unknown, bits)
-        sums = backend.ask(WeighResiduals(search, nbytes=nbytes))
+        bits = min(max(_CELL_BITS - len(leaves).bit_length(), 4), most_bits, unknown)
+        sums = weigh(DigitSearch(leaves, outputs, prefixes, unknown, bits))
         through = np.cumsum(sums, axis=1)
+        wanted = wanted_of(through[:, -1]) if wanted is None else wanted
         digits = (through >= wanted[:, None]).argmax(axis=1)
         wanted = wanted - (through - sums)[np.arange(len(leaves)), digits]
         prefixes, unknown = prefixes << bits | digits, unknown - bits
-    return np.where(weights > 0, from_keys(prefixes), 0.0)
+    return from_keys(prefixes)

@@ -1,6 +1,7 @@
 """Fits the algorithm's few constants to the data: to labels and weights of any size, for one."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,18 +9,49 @@ import numpy as np
 from sparkboost.core.config import MOST_AUTO_SETS, Config
 from sparkboost.core.data.labels import LabelSummary
 from sparkboost.core.data.schema import FeatureSchema
+from sparkboost.core.errors import InputError
+from sparkboost.core.losses.objectives import SquaredError
 from sparkboost.core.losses.ranking import PairwiseRanking
 from sparkboost.core.losses.row_counts import bits_to_count
 
 _NEGLIGIBLE_SHARE = 1e-3  # of what one typical row can gain
+_LEAST_SHARED_UNIT = 2.0**-16  # a smaller target would keep too few bits beside the largest
 _USUAL_SMOOTHING = 10.0
 _FEW_CATEGORIES = 4  # too few to fit noise with, so LightGBM does not regularise them either
 
 
-def scaled_to(labels: LabelSummary, config: Config) -> Config:
+def scaled_to(targets: Sequence[LabelSummary], config: Config) -> Config:
     """The least gain only ever falls, and only for small gradients, so other fits are XGBoost's."""
-    min_gain = min(config.min_gain, _NEGLIGIBLE_SHARE * _row_gain(labels, config) or math.inf)
-    return replace(config, min_gain=min_gain, label_unit=2.0 ** math.frexp(labels.spread)[1])
+    spreads = [labels.spread for labels in targets]
+    units = [2.0 ** math.frexp(spread or max(spreads))[1] for spread in spreads]
+    shares = _target_units([unit / max(units) for unit in units], config)
+    gain = min(_row_gain(labels, config) for labels in targets)
+    min_gain = min(config.min_gain, _NEGLIGIBLE_SHARE * gain or math.inf)
+    return replace(config, min_gain=min_gain, label_unit=max(units), target_units=shares)
+
+
+def _target_units(shares: list[float], config: Config) -> tuple[float, ...]:
+    """Powers of two change no tree, unless a parameter is in the units of the gradients."""
+    if min(shares) == 1:
+        return ()
+    if config.objective.leaf_quantile is not None:
+        return tuple(shares)
+    if not isinstance(config.objective, SquaredError):
+        return ()
+    absolute = {
+        "gamma": config.gamma,
+        "regAlpha": config.reg_alpha,
+        "maxDeltaStep": config.max_delta_step,
+    }
+    for name in filter(absolute.get, absolute):
+        if min(shares) < _LEAST_SHARED_UNIT:
+            small, large = (config.targets[shares.index(end)] for end in (min(shares), 1))
+            raise InputError(
+                f"{name}={absolute[name]:g} is in the labels' units, and {large!r} varies about "
+                f"{1 / min(shares):.0g} times as much as {small!r}. Unset it, or rescale a target."
+            )
+        return ()
+    return tuple(shares)
 
 
 def with_row_counts(schema: FeatureSchema, rows: int, config: Config) -> Config:
@@ -41,7 +73,8 @@ def _row_gain(labels: LabelSummary, config: Config) -> float:
     weight = float(np.average(sample["weight"], weights=sample["count"]))
     if isinstance(objective, PairwiseRanking) or objective.leaf_quantile is not None:
         return weight  # their gradients do not grow with the labels
-    margins = np.tile(objective.base_margins(labels, config.num_outputs), (len(sample), 1))
+    outputs = 1 if config.targets else config.num_outputs
+    margins = np.tile(objective.base_margins(labels, outputs), (len(sample), 1))
     with np.errstate(all="ignore"):
         rows = (sample["label"].copy(), sample["weight"], None)
         grad, hess = objective.weighted_gradients(margins, *rows)

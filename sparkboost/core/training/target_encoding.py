@@ -19,7 +19,7 @@ def encoded(dataset: Dataset, tables: TargetTables, config: Config) -> Dataset:
     sets = {at: n for at, n in schema.category_counts.items() if at not in schema.target_encoded}
     seen = FeatureSchema(schema.width + len(tables.sources), missing=schema.missing, nominal=sets)
     result = dataset.rewritten(seen, partial(_expand, tables, schema.absent))
-    result.statistics = result.fold(partial(_collect, seen.absent, config.num_outputs > 1), add)
+    result.statistics = result.fold(partial(_collect, seen.absent, config.has_many_classes), add)
     return result
 
 

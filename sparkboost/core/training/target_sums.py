@@ -6,7 +6,7 @@ categories, so no one place ever holds more than the finished tables.
 
 import math
 from collections.abc import Hashable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from operator import add
 
@@ -15,6 +15,7 @@ import numpy as np
 from sparkboost.core.config import Config
 from sparkboost.core.data.exact_sums import as_fraction
 from sparkboost.core.data.features import LARGEST
+from sparkboost.core.data.labels import LabelSummary
 from sparkboost.core.data.rows import Rows
 from sparkboost.core.data.target_tables import (
     FOLDS,
@@ -24,6 +25,7 @@ from sparkboost.core.data.target_tables import (
     folds_of,
 )
 from sparkboost.core.losses.objectives import PseudoHuber
+from sparkboost.core.losses.survival import AcceleratedFailureTime
 from sparkboost.core.shards.backend import Dataset
 from sparkboost.core.training.target_survey import Terms
 
@@ -39,7 +41,12 @@ _Sums = tuple[np.ndarray, np.ndarray]  # slot * FOLDS + fold, and int64 [keys, t
 def count_targets(dataset: Dataset, config: Config) -> TargetTables:
     index, statistics = CategoryIndex.of(dataset.schema), dataset.statistics
     classes = _classes(dataset, config, len(index))
-    terms = Terms(config.objective.link, classes, dataset.schema.absent, _bounds(dataset, config))
+    bounds_of_targets, objective = _bounds(dataset, config, classes), config.objective
+    terms = Terms(objective.link, classes, dataset.schema.absent, bounds_of_targets)
+    if isinstance(objective, AcceleratedFailureTime):
+        terms = replace(
+            terms, survival=(objective, objective.base_margins(statistics.labels, 1)[0])
+        )
     survey = dataset.fold(terms.survey, add)
     totals, largest = survey.sums, survey.largest
     # With one feature, all rows of a category would lie in one fold and show nothing.
@@ -64,27 +71,34 @@ def count_targets(dataset: Dataset, config: Config) -> TargetTables:
 
 def kind_of_targets(config: Config) -> Hashable:
     """Equal for the fits that have the same tables on the same rows."""
-    return config.objective.link, config.num_outputs, _is_robust(config)
+    objective = config.objective
+    survival = objective if isinstance(objective, AcceleratedFailureTime) else None
+    return objective.link, config.num_outputs, _is_robust(config), survival
 
 
 def _is_robust(config: Config) -> bool:
     return config.objective.leaf_quantile is not None or isinstance(config.objective, PseudoHuber)
 
 
-def _bounds(dataset: Dataset, config: Config) -> tuple[float, float] | None:
-    labels = dataset.statistics.labels
-    reach = _FAR * max(labels.distance(0.95), labels.spread)
-    if not (_is_robust(config) and reach):
+def _bounds(dataset: Dataset, config: Config, outputs: tuple[int, ...]) -> np.ndarray | None:
+    def of(labels: LabelSummary) -> tuple[float, float]:
+        reach = _FAR * max(labels.distance(0.95), labels.spread) or math.inf
+        return labels.quantile(0.5) - reach, labels.quantile(0.5) + reach
+
+    if not _is_robust(config):
         return None
-    return labels.quantile(0.5) - reach, labels.quantile(0.5) + reach
+    return np.array([of(dataset.statistics.targets[at]) for at in outputs or [0]]).T
 
 
 def _classes(dataset: Dataset, config: Config, slots: int) -> tuple[int, ...]:
-    """The heaviest classes, if there is no room for an effect on each."""
-    if config.num_outputs == 1:
+    """The heaviest classes or the first targets, if there is no room for an effect on each."""
+    statistics, room = dataset.statistics, min(_MOST_CLASSES, max(MAX_EFFECTS // slots, 1))
+    if len(statistics.targets) > 1:
+        return tuple(range(config.num_outputs))[:room]
+    if not config.has_many_classes:
         return ()
-    heaviest = sorted(range(config.num_outputs), key=dataset.statistics.labels.class_share)[::-1]
-    return tuple(sorted(heaviest[: min(_MOST_CLASSES, max(MAX_EFFECTS // slots, 1))]))
+    heaviest = sorted(range(config.num_outputs), key=statistics.labels.class_share)[::-1]
+    return tuple(sorted(heaviest[:room]))
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from sparkboost.core.data.hashing import row_hashes
 from sparkboost.core.data.labels import LabelSummary
 from sparkboost.core.data.rows import Rows
 from sparkboost.core.losses.links import LINKS
+from sparkboost.core.losses.objectives import Objective
 
 _LARGEST_OFFSET = 80.0  # whose exponential float32 still holds
 _SAMPLED_KINDS = 4096
@@ -61,17 +62,26 @@ class Terms:
     link: str
     classes: tuple[int, ...]
     absent: float
-    bounds: tuple[float, float] | None  # of a target, for a loss that disregards outliers
+    bounds: np.ndarray | None  # [2, targets], for a loss that disregards outliers
+    survival: tuple[Objective, float] | None = None  # with its best constant
 
     def of(self, rows: Rows) -> np.ndarray:
         """[rows, 1 + targets]: each row's weight, and that times each of its targets.
 
         Offsets explain part of a label, so the target is the rest: a ratio under the log link, as
-        of claims to exposure, and otherwise a difference.
+        of claims to exposure, and otherwise a difference. Censored times have no mean, so there
+        the target is the slope of the loss at the best constant.
         """
-        targets = rows.labels[:, None] == self.classes if self.classes else rows.labels[:, None]
+        if rows.labels.ndim == 2:
+            targets = rows.labels[:, self.classes]
+        else:
+            targets = rows.labels[:, None] == self.classes if self.classes else rows.labels[:, None]
         shares = np.ones((len(rows), 1))
-        if rows.margins is not None and self.link == "log":
+        if self.survival is not None:
+            objective, constant = self.survival
+            margins = np.full(len(rows), constant) if rows.margins is None else rows.margins[:, 0]
+            targets = -objective.gradients(margins, rows.labels)[0][:, None]
+        elif rows.margins is not None and self.link == "log" and not self.classes:
             offsets = rows.margins.clip(-_LARGEST_OFFSET, _LARGEST_OFFSET)
             shares = LINKS["log"].to_prediction(offsets)
         elif rows.margins is not None:
@@ -79,9 +89,8 @@ class Terms:
             targets = targets - expected[:, list(self.classes or [0])]
         if self.bounds is not None:
             low, high = self.bounds
-            targets = targets.clip(
-                *(self.bounds if rows.margins is None else (low - high, high - low))
-            )
+            low, high = (low, high) if rows.margins is None else (low - high, high - low)
+            targets = targets.clip(low, high)
         terms = np.hstack([shares, targets])
         return terms if rows.weights is None else terms * rows.weights[:, None]
 
@@ -93,7 +102,8 @@ class Terms:
                 is_full = len(found.kinds) == _SAMPLED_KINDS
                 own = (terms[:, 0] > 0) & (hashes <= found.kinds["hash"][-1] if is_full else True)
                 kinds = np.ones(own.sum(), _KIND)
-                kinds["hash"], kinds["low"], kinds["high"] = hashes[own], *[block.labels[own]] * 2
+                labels = block.labels.reshape(len(block), -1)[own, 0]
+                kinds["hash"], kinds["low"], kinds["high"] = hashes[own], labels, labels
                 sums = exact_sums(terms.reshape(-1), np.tile(np.arange(terms.shape[1]), len(terms)))
                 found += Survey(
                     sums, np.abs(terms).max(axis=0), int((terms[:, 0] > 0).sum()), kinds

@@ -2,12 +2,15 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from sparkboost.core.config import Config
 from sparkboost.core.data.schema import FeatureSchema
 from sparkboost.core.data.statistics import DataStatistics
-from sparkboost.core.errors import InputError
+from sparkboost.core.errors import InputError, UnstableInputError
 from sparkboost.core.losses.objectives import Objective
 from sparkboost.core.model.ensemble import Ensemble
+from sparkboost.core.training.calibrating.methods import check_rows
 from sparkboost.core.training.fit import starting_model
 from sparkboost.ml.fitting import continuing
 from sparkboost.ml.fitting.check import FitRequest
@@ -15,10 +18,10 @@ from sparkboost.ml.inputs.faults import raise_faults, require_rows
 from sparkboost.ml.inputs.features import width_message
 from sparkboost.ml.params.configuring import (
     CLASSIFICATION,
-    check_thresholds,
     make_config,
     make_objective,
 )
+from sparkboost.ml.params.predicting import class_rule
 from sparkboost.worker.batches.reading import InputSummary
 
 
@@ -46,7 +49,7 @@ def configure(
     """The settings that needed the data, and the model before the first round."""
     values = request.values
     require_rows(summary.statistics, values)
-    objective, outputs = _objective(request, summary.statistics)
+    objective, outputs = _objective(request, schema, summary.statistics)
     if (offsets := min(summary.faults.offset_widths, default=outputs)) != outputs:
         raise InputError(
             f"Column {values['baseMarginCol']!r} has {offsets} offsets a row, but "
@@ -54,17 +57,26 @@ def configure(
         )
     config = make_config(values, objective, outputs, schema)
     if request.initial is not None:
-        return config, continuing.starting_point(request.initial, config)
-    return config, starting_model(config, schema, summary.statistics, "margins" in request.roles)
+        start = continuing.starting_point(request.initial, config)
+    else:
+        start = starting_model(config, schema, summary.statistics, "margins" in request.roles)
+    if method := values["calibration"]:
+        check_rows(start, method, summary.statistics, values["validationIndicatorCol"])
+    return config, start
 
 
-def _objective(request: FitRequest, statistics: DataStatistics) -> tuple[Objective, int]:
+def _objective(
+    request: FitRequest, schema: FeatureSchema, statistics: DataStatistics
+) -> tuple[Objective, int]:
     """The objective, and the number of margins for each row."""
-    if request.objective is not None and not request.least_classes:
-        return request.objective, 1
+    objective, targets = request.objective, request.values["labelCols"]
+    if objective is not None and (targets or not request.least_classes):
+        return objective, len(targets or np.ravel(objective.leaf_quantile or 0))
     classes = max(int(statistics.largest_label) + 1, request.least_classes)
+    if request.has_text_labels and classes > len(schema.label_levels):
+        raise UnstableInputError  # a word that the query for the classes did not find
     by_classes = "binary:logistic" if classes == 2 else "multi:softprob"
-    objective = request.objective or make_objective(by_classes, CLASSIFICATION, request.values)
+    objective = objective or make_objective(by_classes, CLASSIFICATION, request.values)
     outputs = 1 if objective.link == "logit" else classes
-    check_thresholds(request.values["thresholds"], max(outputs, 2))
+    class_rule(request.values, max(outputs, 2), per_label=False)
     return objective, outputs

@@ -7,12 +7,16 @@ import numpy as np
 from sparkboost.core.config import Config
 from sparkboost.core.errors import InputError
 from sparkboost.core.model.ensemble import Ensemble
+from sparkboost.ml.inputs.targets import in_order_of
 from sparkboost.ml.params.configuring import Makers, Values
 from sparkboost.ml.params.declarations import DECLARED
 
 
 def inherit(initial: Ensemble, values: Values, given: set[str], makers: Makers) -> Values:
-    """An objective that is left unset is the initial model's, with its parameters."""
+    """An objective that is left unset is the initial model's, with its parameters.
+
+    So are the targets, and the method of calibration.
+    """
     if values["baseScore"] is not None:
         raise InputError("baseScore cannot go with an initial model, which has its own. Unset it.")
     missing = initial.schema.missing
@@ -27,6 +31,16 @@ def inherit(initial: Ensemble, values: Values, given: set[str], makers: Makers) 
             "baseMarginCol would replace the base score that the initial model's trees were "
             "fitted to. Unset it, or train a new model."
         )
+    if initial.targets and values["labelCol"] != DECLARED["labelCol"].default:
+        raise _disagreement("labelCol", values["labelCol"], {"labelCols": list(initial.targets)})
+    values = values | {"labelCols": in_order_of(initial.targets, values["labelCols"])}
+    if initial.calibration is not None and values["calibration"] is None:
+        values["calibration"] = initial.calibration.method
+        if not values["validationIndicatorCol"]:
+            raise InputError(
+                f"The initial model's {values['calibration']} calibration must be fitted again for "
+                "more trees. Set validationIndicatorCol, or go on from booster.uncalibrated()."
+            )
     if values["objective"] is not None:
         return values
     if initial.objective not in makers:
@@ -61,6 +75,11 @@ def check_categories(initial: Ensemble, encoding: str, categorical: list[int]) -
 
 def starting_point(initial: Ensemble, config: Config) -> Ensemble:
     objective = config.objective
+    levels = objective.parameters().get("quantile_alpha")
+    if "sorted" in (objective.link, initial.link) and levels != list(initial.quantiles):
+        raise _disagreement(
+            "quantileAlpha", levels, initial.objective_parameters.get("quantile_alpha")
+        )
     if objective.link != initial.link:
         raise _disagreement("objective", objective.name, initial.objective)
     if config.num_outputs != initial.num_outputs:
@@ -68,7 +87,8 @@ def starting_point(initial: Ensemble, config: Config) -> Ensemble:
             f"The labels have {config.num_outputs} classes, but the initial model has "
             f"{initial.num_outputs}. Train a new model for the new classes."
         )
-    return replace(initial, objective=objective.name, objective_parameters=objective.parameters())
+    changes: Values = {"objective": objective.name, "objective_parameters": objective.parameters()}
+    return replace(initial, **changes, targets=config.targets, calibration=None)
 
 
 def _disagreement(name: str, value: object, initial: object) -> InputError:

@@ -13,6 +13,7 @@ from sparkboost.core.errors import InputError
 from sparkboost.core.model.booster import thread_count
 from sparkboost.core.model.ensemble import Ensemble
 from sparkboost.core.shards.threads import Threads
+from sparkboost.core.training.calibrating.methods import calibrated
 from sparkboost.core.training.diagnosis import diagnose
 from sparkboost.core.training.fit import Fit, run_fits
 from sparkboost.core.training.progress import FitState, Listener, Pace
@@ -40,12 +41,14 @@ def fit_pandas(
     source = PandasTable(table)
     request = check(source.schema)
     refuse_cluster_settings(request, "fitPandas")
+    if request.has_text_labels and request.initial is None:
+        request = request.with_classes(source.classes(request.roles["label"]))
     outline = request.outline()
     rows = source.as_read(request.features, outline, request.roles)
-    state, warnings = fit_table(rows, request, outline, thread_count(threads), listener)
+    model, _, warnings = fit_table(rows, request, outline, thread_count(threads), listener)
     for warning in warnings:
         logger.warning("%s", warning)
-    return state.best_ensemble()
+    return model
 
 
 def refuse_cluster_settings(request: FitRequest, place: str) -> None:
@@ -64,8 +67,8 @@ def fit_table(
     outline: FeatureSchema,
     threads: int = 1,
     listener: Listener | None = None,
-) -> tuple[FitState, list[str]]:
-    """`table` has the columns of `FeatureInput.table`. Also returns the fit's warnings."""
+) -> tuple[Ensemble, dict[str, float], list[str]]:
+    """The model, its last scores and its warnings, from the columns of `FeatureInput.table`."""
     schema, warnings = outline, list[str]()
     if request.initial is None:
         found, warnings = local_words.vocabularies(table, outline, request.encoding)
@@ -86,4 +89,9 @@ def fit_table(
         fit.after_round = lambda state: listener(pace.progress(state, config))
     run_fits(dataset, [fit])
     warnings += input_warnings(summary.faults, schema)
-    return fit.state, warnings + diagnose(fit.state, config, summary.statistics)
+    state, model = fit.state, fit.state.best_ensemble()
+    if method := request.values["calibration"]:
+        held_out = [block.rows for block in blocks if block.rows.held_out]
+        model = calibrated(model, method, lambda read, merge: read(held_out), summary.statistics)
+    warnings += diagnose(state, config, summary.statistics)
+    return model, state.history[state.kept_rounds - 1], warnings

@@ -32,6 +32,7 @@ def prepare(df: DataFrame, request: FitRequest) -> Iterator[ReadData]:
     session, began = df.sparkSession, time.perf_counter()
     with ExitStack() as held:
         with described_jobs(session, "reading the input"), recording() as warnings:
+            request = request.with_classes_of(df)
             roles, schema = request.role_columns(), request.outline()
             if request.initial is None:
                 training = df.where(~roles["held_out"]) if "held_out" in roles else df

@@ -37,7 +37,9 @@ def fit_identity(
 ) -> FitIdentity:
     """What must agree for a checkpoint to be this fit's. More rounds continue the same fit."""
     values = request.values
-    free = {"maxIter"} | {d.name for d in (*SECTIONS["Columns"], *SECTIONS["Running"])}
+    free = {"maxIter", "calibration"} | {
+        d.name for d in (*SECTIONS["Columns"], *SECTIONS["Running"])
+    }
     if request.resumes_first_search or not start.schema.category_counts:
         free |= _FIRST_SEARCH.keys()  # so the next attempt, too, finds a checkpoint without them
     before = {name: declared.default for name, declared in DECLARED.items()} | _FIRST_SEARCH

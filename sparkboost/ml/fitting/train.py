@@ -3,6 +3,7 @@
 import logging
 import threading
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import replace
 
 from sparkboost.cluster.jobs import describe_jobs, described_jobs
@@ -11,6 +12,7 @@ from sparkboost.cluster.storing.checkpoints import Checkpoints
 from sparkboost.cluster.storing.choosing import spark_storage
 from sparkboost.cluster.training import run_plan
 from sparkboost.core.model.ensemble import Ensemble
+from sparkboost.core.training.calibrating.methods import calibrated
 from sparkboost.core.training.diagnosis import diagnose
 from sparkboost.core.training.fit import Fit
 from sparkboost.core.training.progress import FitState, Listener, Pace, Progress
@@ -79,9 +81,18 @@ class Training:
         with recording(into=self.warnings.copy()) as warnings:
             for warning in diagnose(state, config, statistics):
                 warn(warning)
-        summary = TrainingSummary.of(state, dict(self.fit.stopwatch.seconds))
-        versions = versions_in_use(self.data.table.session.version)
-        return state.best_ensemble(), summary.with_record(statistics, warnings, versions)
+        model, table, stopwatch = (
+            state.best_ensemble(),
+            self.data.table,
+            deepcopy(self.fit.stopwatch),
+        )
+        if method := self.request.values["calibration"]:
+            with stopwatch.phase("calibrate"), described_jobs(table.session, "calibrating"):
+                model = calibrated(model, method, table.fold_held_out, statistics)
+        summary = TrainingSummary.of(state, stopwatch.seconds)
+        return model, summary.with_record(
+            statistics, warnings, versions_in_use(table.session.version)
+        )
 
 
 def train_together(trainings: Sequence[Training], listener: Listener | None) -> None:

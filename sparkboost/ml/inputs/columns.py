@@ -85,9 +85,13 @@ def number_field(schema: T.StructType, name: str, parameter: str) -> T.StructFie
     if not isinstance(field.dataType, _NUMBERS):
         fix = "Cast it to double."
         if parameter == "labelCol" and isinstance(field.dataType, _TEXT):
-            fix = "Cast it to double, or number its classes with StringIndexer."
+            fix = "Cast it to double. Only a classifier that is fitted to strings takes them."
         raise wrong_type(field, parameter, "numbers", fix)
     return field
+
+
+def holds_text(field: T.StructField) -> bool:
+    return isinstance(field.dataType, _TEXT)
 
 
 def number(schema: T.StructType, name: str, parameter: str) -> Column:
@@ -112,8 +116,8 @@ def _has_one_spelling(field: T.StructField) -> bool:
 
 
 def role_fields(schema: T.StructType, values: dict[str, Any]) -> dict[str, T.StructField]:
-    """The columns that the parameters in `values` name, as `worker.batches.reading` knows them."""
-    chosen = {"label": number_field(schema, values["labelCol"], "labelCol")}
+    """The columns beside features and labels, as `worker.batches.reading` knows them."""
+    chosen = {}
     if values.get("weightCol"):
         chosen["weight"] = number_field(schema, values["weightCol"], "weightCol")
     if values.get("groupCol") is not None:

@@ -9,12 +9,13 @@ from sparkboost.core.data.schema import FeatureSchema
 from sparkboost.core.data.statistics import DataStatistics
 from sparkboost.core.errors import InputError
 from sparkboost.ml.inputs.encodings import dropped_warning
-from sparkboost.worker.batches.reading import LARGEST_NUMBER, InputFaults
+from sparkboost.ml.inputs.targets import label_names
+from sparkboost.worker.batches.reading import CENSOR_FLAGS, LARGEST_NUMBER, InputFaults, label_role
 
 ARE_SCORES = "offsets are scores"  # among the `values` of an evaluator
 _NAMED_FEATURES = 5
 _ROLES = {
-    "label": ("labelCol", "labels"),
+    "censor": ("censorCol", "censor flags"),
     "weight": ("weightCol", "weights"),
     "offset": ("baseMarginCol", "offsets"),
     "group": ("groupCol", "query ids"),
@@ -25,19 +26,22 @@ _ROLES = {
 
 def raise_faults(faults: InputFaults, values: dict[str, Any], labels: LabelRange) -> None:
     """`values` holds the parameters, which give the columns' names."""
-    for role, (parameter, noun) in _ROLES.items():
-        name, are_scores = values.get(parameter), role == "offset" and ARE_SCORES in values
+    roles = {label_role(at): (name, "labels") for at, name in enumerate(label_names(values))}
+    ranges = dict.fromkeys(roles, labels) | {"censor": CENSOR_FLAGS}
+    roles |= {role: (values.get(own, ""), noun) for role, (own, noun) in _ROLES.items()}
+    for role, (name, noun) in roles.items():
+        are_scores = role == "offset" and ARE_SCORES in values
         noun = "predictions" if are_scores else noun
         for fault in ("null", "wrong", "huge"):
             if count := faults.counts[kind := f"{fault} {role}"]:
                 subject = f"Column {name!r} has {count:,}"
                 if fault == "null":
-                    nulls = "null or NaN" if role in ("label", "weight", "offset") else "null"
+                    nulls = "null or NaN" if role in (*ranges, "weight", "offset") else "null"
                     fix = f"Drop those rows first: df.dropna(subset=[{name!r}])."
                     if are_scores:
                         fix += " In a tuner, give SparkBoostEvaluator handleInvalid='skip'."
                     raise InputError(f"{subject} {nulls} {noun}. {fix}")
-                allowed = labels if role == "label" else LabelRange(wording="0 or more")
+                allowed = ranges.get(role, LabelRange(wording="0 or more"))
                 rule = f"must be {allowed.wording}. {allowed.fix}"
                 if fault == "huge":
                     rule = f"must be finite and within ±{LARGEST_NUMBER:.2g}. Rescale or drop them."
@@ -75,6 +79,11 @@ def require_rows(statistics: DataStatistics, values: dict[str, Any]) -> None:
         raise InputError(
             f"All {statistics.training_rows:,} training weights in column "
             f"{values['weightCol']!r} are zero. Give some rows a positive weight."
+        )
+    if values["censorCol"] and statistics.largest_label < 0:
+        raise InputError(
+            f"Column {values['censorCol']!r} is 0 in every row, so no event was seen and no time "
+            "can be estimated. Make it 1 where the event was seen."
         )
     if values["earlyStoppingRounds"] is not None and statistics.held_out_rows == 0:
         raise InputError(

@@ -4,6 +4,7 @@ A `StringIndexer` numbers words by their frequency, so one that is fitted again 
 otherwise. A model keeps the words of training, and other codes are translated through them.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from pyspark.sql.types import StructField, StructType
 from sparkboost.core.data.codes import Recodings
 from sparkboost.core.data.schema import FeatureSchema
 from sparkboost.core.errors import InputError
-from sparkboost.ml.inputs import columns
+from sparkboost.ml.inputs import classes, columns
 
 Attribute = dict[str, Any]
 
@@ -66,6 +67,11 @@ def label_levels(field: StructField) -> tuple[str, ...]:
     return given[:-1] if given[-1:] == (_UNKNOWN,) else given
 
 
+def as_metadata(words: Sequence[str]) -> dict[str, Any]:
+    """What `StringIndexer` would note of a column with these words' numbers."""
+    return {"ml_attr": {"type": "nominal", "vals": list(words)}}
+
+
 def class_count(field: StructField) -> int:
     """The classes that a label declares. That of unknown words counts only once a row has it."""
     return len(label_levels(field)) or code_count(columns.ml_attribute(field))
@@ -73,8 +79,10 @@ def class_count(field: StructField) -> int:
 
 def label_as_trained(schema: StructType, name: str, known: tuple[str, ...]) -> Column:
     """The label, in the codes of a model whose `label_levels` are `known`."""
-    field, label = columns.find(schema, name, "labelCol"), columns.number(schema, name, "labelCol")
-    given = label_levels(field)
+    field = columns.find(schema, name, "labelCol")
+    if known and columns.holds_text(field):
+        return classes.class_numbers(field, known)
+    given, label = label_levels(field), columns.number(schema, name, "labelCol")
     if not (given and known) or given[: len(known)] == known:
         return label
     codes = {word: code for code, word in enumerate(known)}

@@ -13,10 +13,12 @@ from pyspark.ml.linalg import SparseVector, Vector, VectorUDT
 from pyspark.sql import types as T
 from pyspark.sql.pandas.types import from_arrow_type
 
+from sparkboost.core.config import MAX_CLASSES
 from sparkboost.core.data.ids import EXACT_DOUBLES, EXACT_FLOATS, id_word
 from sparkboost.core.data.schema import FeatureSchema
 from sparkboost.core.errors import InputError
 from sparkboost.ml.inputs import columns
+from sparkboost.ml.inputs.classes import sorted_classes, unknown_class
 from sparkboost.ml.inputs.features import FeatureInput
 from sparkboost.worker.batches.arrow import NULL_SIZE, list_lengths
 
@@ -74,11 +76,27 @@ class PandasTable:
             "margins": self._offsets,
             "held_out": lambda field: self._array(field.name),
         }
+        if columns.holds_text(roles["label"]):
+            special["label"] = lambda field: self._class_numbers(field, schema.label_levels)
         for role, field in roles.items():
             read[role] = (
                 special[role](field) if role in special else _doubles(self._array(field.name))
             )
         return pa.table(read)
+
+    def classes(self, field: T.StructField) -> tuple[str, ...]:
+        words = self._array(field.name).drop_null().unique().cast(pa.large_binary())
+        return sorted_classes(words[: MAX_CLASSES + 1].to_pylist(), field)
+
+    def _class_numbers(self, field: T.StructField, classes: tuple[str, ...]) -> pa.Array:
+        numbers = {word: float(number) for number, word in enumerate(classes)}
+
+        def number(word: str) -> float:
+            if word not in numbers:
+                raise unknown_class(field, word, classes)
+            return numbers[word]
+
+        return _mapped(self._array(field.name), number, pa.float64())
 
     def _feature(self, field: T.StructField, at: int, schema: FeatureSchema) -> pa.Array:
         array, kind = self._array(field.name), columns.feature_kind(field)

@@ -68,10 +68,10 @@ class KeyedScoring:
     ) -> tuple[DataFrame, Column]:
         """The margins of the rows whose key has a model, finite for a class that it lacks."""
         rows, scores = self(stage, common, df, outputs)
-        margins = scores["margin"]
+        margins = scores["calibrated"]
         if common.num_outputs > 1:
             margins = F.transform(margins, lambda own: F.greatest(own, F.lit(-LARGEST_NUMBER)))
-        return rows.where(scores.isNotNull()), F.struct(margins.alias("margin"))
+        return rows.where(scores.isNotNull()), F.struct(margins.alias("calibrated"))
 
 
 def _score(

@@ -34,7 +34,8 @@ def train_keys(
     df: DataFrame, request: FitRequest, keys: list[T.StructField], most_mebibytes: int
 ) -> tuple[HeldTable, Ensemble]:
     """The table of models, and a model of no trees with what they have in common."""
-    if request.least_classes:  # a key may lack the last of them
+    request = request.with_classes_of(df)
+    if request.least_classes and not request.has_text_labels:  # a key may lack the last of them
         classes = max(request.least_classes, len(request.values["thresholds"] or ()))
         request = replace(request, least_classes=classes)
     session, outline = df.sparkSession, request.outline()
@@ -59,7 +60,7 @@ def train_keys(
             held.release()
             raise
     common = replace(outline, width=example.schema.width)
-    return held, replace(example, schema=common, trees=(), tables=None)
+    return held, replace(example, schema=common, trees=(), tables=None, calibration=None)
 
 
 def _review(models: DataFrame, names: list[str], request: FitRequest) -> Ensemble:
@@ -127,17 +128,16 @@ class _Trainer:
             }
         rows = pa.Table.from_batches(runs).drop_columns(self.key_names)
         try:
-            state, warnings = fit_table(rows, self.request, self.outline)
+            model, scores, warnings = fit_table(rows, self.request, self.outline)
         except InputError as error:
             return {"error": str(error)}
         except (MemoryError, OSError):  # of this executor, so Spark tries the task again
             raise
         except Exception as error:  # such as from the user's own objective
             return {"error": f"{type(error).__name__}: {error}"}
-        model = state.best_ensemble()
         return {
             "trees": len(model.trees),
-            "metrics": list(state.history[state.kept_rounds - 1].items()),
+            "metrics": list(scores.items()),
             "warnings": warnings,
             "outputs": model.num_outputs,
             "width": model.schema.width,

@@ -18,6 +18,7 @@ _FOREIGN_NAMES = {  # MLlib's
     "featureSubsetStrategy": "colsampleByNode",
     "validationTol": "earlyStoppingRounds",
     "numTrees": "numParallelTrees",
+    "quantileProbabilities": "quantileAlpha",
 }
 
 
@@ -53,6 +54,11 @@ class DeclaredParams(Params):
             else:
                 self._paramMap[self.getParam(name)] = DECLARED[name].convert(value)
         return self
+
+    def _set_in_place_of(self: Stage, rival: str, **values: Any) -> Stage:
+        return self._set(
+            **values, **({} if all(own is None for own in values.values()) else {rival: None})
+        )
 
     def _unknown(self, name: str) -> UnknownParameterError:
         names = self._declared_names()

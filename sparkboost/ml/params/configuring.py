@@ -9,8 +9,11 @@ from sparkboost.core.data.schema import FeatureSchema
 from sparkboost.core.errors import InputError
 from sparkboost.core.losses import objectives, ranking
 from sparkboost.core.losses.links import LINKS
-from sparkboost.core.losses.metrics import Metric, metric_named
-from sparkboost.core.losses.objectives import Objective
+from sparkboost.core.losses.metric_names import metric_named
+from sparkboost.core.losses.metrics import Metric
+from sparkboost.core.losses.objectives import Objective, Parameters
+from sparkboost.core.losses.output_metrics import Coverage, for_targets
+from sparkboost.core.losses.survival import AcceleratedFailureTime
 from sparkboost.ml.params.custom import instance_of
 from sparkboost.ml.params.declarations import DECLARED
 
@@ -34,6 +37,9 @@ REGRESSION: Makers = {
     ),
     "reg:gamma": lambda values: objectives.Gamma(),
     "reg:tweedie": lambda values: objectives.Tweedie(values["tweedieVariancePower"]),
+    "survival:aft": lambda values: AcceleratedFailureTime(
+        values["aftDistribution"], values["aftScale"]
+    ),
 }
 RANKING: Makers = {
     "rank:ndcg": lambda values: ranking.NdcgRanking(),
@@ -42,7 +48,10 @@ RANKING: Makers = {
 }
 PROBABILITY_LINKS = ("logit", "softmax")
 _OF_SETS = ("maxCategories", "catSmooth", "catL2", "minDataPerGroup")
-_OBJECTIVE_PARAMETERS = ("scalePosWeight", "quantileAlpha", "huberSlope", "tweedieVariancePower")
+_OBJECTIVE_PARAMETERS = (
+    *("scalePosWeight", "quantileAlpha", "huberSlope", "tweedieVariancePower"),
+    *("aftDistribution", "aftScale"),
+)
 
 
 def _is_given(values: Values, name: str) -> bool:
@@ -62,6 +71,8 @@ def check_combinations(values: Values) -> None:
         ("maxBins", not is_exact, "has no meaning for treeMethod='exact'"),
         ("baseScore", values["baseMarginCol"] is None, "would be replaced by baseMarginCol"),
         ("earlyStoppingRounds", values["validationIndicatorCol"], "needs validationIndicatorCol"),
+        ("calibration", values["validationIndicatorCol"], "needs validationIndicatorCol"),
+        ("labelCol", values["labelCols"] is None, "cannot go with labelCols"),
         ("checkpointInterval", values["checkpointPath"], "needs checkpointPath"),
     ]
     has_sets = values["categoryEncoding"] != "target"
@@ -71,19 +82,21 @@ def check_combinations(values: Values) -> None:
             raise InputError(f"{name}={values[name]!r} {problem}. Change one of the two.")
     if values["maxDepth"] == 0 == values["maxLeaves"]:
         raise InputError("maxDepth=0 means no limit on depth, and so needs maxLeaves. Set either.")
-    if values["labelCol"].lower() in map(str.lower, values["featuresCols"] or ()):
-        raise InputError(
-            f"featuresCols includes the label column {values['labelCol']!r}. Leave it out."
-        )
+    features = set(map(str.lower, values["featuresCols"] or ()))
+    answers = dict.fromkeys(values["labelCols"] or [values["labelCol"]], "label")
+    for name, role in (answers | {values["censorCol"] or "": "censor"}).items():
+        if name and name.lower() in features:
+            raise InputError(f"featuresCols includes the {role} column {name!r}. Leave it out.")
 
 
 def make_objective(choice: str | dict[str, Any], makers: Makers, values: Values) -> Objective:
     if isinstance(choice, dict):
         objective = instance_of(choice, Objective)
-        if objective.link not in LINKS:
+        links = [link for link in LINKS if link != "sorted" or objective.is_built_in]
+        if objective.link not in links:
             raise InputError(
                 f"The objective {choice['class']} has the link {objective.link!r}. "
-                f"Use one of: {', '.join(LINKS)}."
+                f"Use one of: {', '.join(links)}."
             )
     elif choice in makers:
         objective = makers[choice](values)
@@ -105,7 +118,7 @@ def make_objective(choice: str | dict[str, Any], makers: Makers, values: Values)
 
 
 def make_metrics(
-    choices: Any, link: str, parameters: dict[str, float], has_groups: bool
+    choices: Any, link: str, parameters: Parameters, has_groups: bool
 ) -> tuple[Metric, ...]:
     metrics = tuple(
         instance_of(choice, Metric)
@@ -130,10 +143,18 @@ def make_config(
 ) -> Config:
     choices = values["evalMetric"] or default_metric(objective)
     has_groups = isinstance(objective, ranking.PairwiseRanking)
+    metrics = make_metrics(choices, objective.link, objective.parameters(), has_groups)
+    if values["earlyStoppingRounds"] and isinstance(metrics[-1], Coverage):
+        raise InputError(
+            "coverage cannot decide early stopping, since neither more nor less of it is better. "
+            "Put quantile last in evalMetric."
+        )
+    targets = tuple(values["labelCols"] or ())
     config = Config(
         objective,
         num_outputs,
-        make_metrics(choices, objective.link, objective.parameters(), has_groups),
+        targets,
+        for_targets(metrics, targets),
         monotone=_monotone(values["monotoneConstraints"] or [], schema),
         interactions=tuple(
             tuple(_position(feature, schema, "interactionConstraints") for feature in group)
@@ -196,10 +217,3 @@ def _position(feature: str | int, schema: FeatureSchema, parameter: str) -> int:
             "Use a feature's name or its position."
         )
     return schema.names.index(feature)
-
-
-def check_thresholds(thresholds: list[float] | None, classes: int) -> None:
-    if thresholds is not None and len(thresholds) != classes:
-        raise InputError(
-            f"thresholds is {thresholds}, but there are {classes} classes. Give one for each."
-        )

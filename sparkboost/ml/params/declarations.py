@@ -14,6 +14,8 @@ from sparkboost.core.config import (
 )
 from sparkboost.core.errors import InputError
 from sparkboost.core.losses.objectives import PseudoHuber, QuantileError, Tweedie
+from sparkboost.core.losses.survival import DISTRIBUTIONS, AcceleratedFailureTime
+from sparkboost.core.training.calibrating.methods import METHODS
 from sparkboost.ml.params import kinds
 from sparkboost.ml.params.kinds import Kind
 
@@ -30,6 +32,7 @@ class Declaration:
     field: str | None = None  # the `Config` field that takes the value as it is
     stages: tuple[str, ...] = (EVERY,)
     scoring: bool = False  # also has a meaning, and a setter, on a model
+    rival: str | None = None  # the parameter that its setter unsets
 
     def convert(self, value: Any) -> Any:
         try:
@@ -75,7 +78,25 @@ _COLUMNS = [
         "Those of featuresCols whose whole numbers are ids, and so categories. All 64 bits count.",
     ),
     _column(
-        "labelCol", "The label. A classifier's labels are 0, 1, 2 and so on.", "label", scoring=True
+        "labelCol",
+        "The label. A classifier's labels are strings, or 0, 1, 2 and so on.",
+        "label",
+        scoring=True,
+    ),
+    Declaration(
+        "labelCols",
+        kinds.TARGETS,
+        "Instead of labelCol: several targets, or for a classifier several labels of 0 and 1. "
+        "Each output column is then a vector with an entry for each.",
+        stages=(CLASSIFIER, REGRESSOR),
+        scoring=True,
+    ),
+    _column(
+        "censorCol",
+        "For survival:aft: 1 if the event was seen at the label's time, and 0 if it came later. "
+        "Unset, it is the column censor.",
+        stages=(REGRESSOR,),
+        scoring=True,
     ),
     _column(
         "weightCol", "Row weights, of 0 or more. A query weighs the mean of its rows.", scoring=True
@@ -100,6 +121,27 @@ _COLUMNS = [
     ),
     _column("predictionCol", "Output: the class, value or score.", "prediction", scoring=True),
     _column(
+        "predictedLabelCol",
+        "Output, with a label of strings: the predicted class as its string.",
+        "predictedLabel",
+        stages=(CLASSIFIER,),
+        scoring=True,
+    ),
+    _column(
+        "indexedLabelCol",
+        "Output, when set and the rows have their label of strings: its class's number, for "
+        "MLlib's evaluators. A string that training lacked gets the number after the last.",
+        stages=(CLASSIFIER,),
+        scoring=True,
+    ),
+    _column(
+        "quantilesCol",
+        "Output, with a list in quantileAlpha: a vector of the quantiles, in ascending order.",
+        "quantiles",
+        stages=(REGRESSOR,),
+        scoring=True,
+    ),
+    _column(
         "probabilityCol",
         "Output: a vector of class probabilities.",
         "probability",
@@ -114,9 +156,20 @@ _COLUMNS = [
         scoring=True,
     ),
     Declaration(
+        "threshold",
+        kinds.number("a number from 0 to 1", lambda value: 0 <= value <= 1),
+        "With two classes or labelCols, 1 is predicted if its probability is above this. Its "
+        "setter and that of thresholds unset each other.",
+        0.5,
+        rival="thresholds",
+        stages=(CLASSIFIER,),
+        scoring=True,
+    ),
+    Declaration(
         "thresholds",
         kinds.THRESHOLDS,
         "One for each class. The class with the largest probability / threshold is predicted.",
+        rival="threshold",
         stages=(CLASSIFIER,),
         scoring=True,
     ),
@@ -307,7 +360,7 @@ _LEARNING = [
         "objective",
         kinds.OBJECTIVE,
         "The loss. Unset, it is binary:logistic or multi:softprob by the labels, "
-        "reg:squarederror, or rank:ndcg.",
+        "rank:ndcg, or reg:squarederror unless censorCol or a list in quantileAlpha implies one.",
         xgboost=("objective",),
     ),
     Declaration(
@@ -348,8 +401,9 @@ _LEARNING = [
     ),
     Declaration(
         "quantileAlpha",
-        kinds.number("a number between 0 and 1", lambda value: 0 < value < 1),
-        "The quantile of reg:quantileerror.",
+        kinds.QUANTILES,
+        "The quantile of reg:quantileerror. A list gives one model of them all, whose prediction "
+        "is the one nearest 0.5.",
         QuantileError.quantile_alpha,
         ("quantile_alpha",),
         stages=(REGRESSOR,),
@@ -369,6 +423,29 @@ _LEARNING = [
         Tweedie.tweedie_variance_power,
         ("tweedie_variance_power",),
         stages=(REGRESSOR,),
+    ),
+    Declaration(
+        "aftDistribution",
+        kinds.one_of(*DISTRIBUTIONS),
+        "The noise in the logarithm of a time, for survival:aft. extreme gives Weibull's times.",
+        AcceleratedFailureTime.aft_loss_distribution,
+        ("aft_loss_distribution",),
+        stages=(REGRESSOR,),
+    ),
+    Declaration(
+        "aftScale",
+        kinds.number("a number from 0.001 to 1,000", lambda value: 1e-3 <= value <= 1e3),
+        "The factor on that noise.",
+        AcceleratedFailureTime.aft_loss_distribution_scale,
+        ("aft_loss_distribution_scale",),
+        stages=(REGRESSOR,),
+    ),
+    Declaration(
+        "calibration",
+        kinds.one_of(*METHODS),
+        "A correction that is fitted to the validation rows and saved in the model: sigmoid or "
+        "isotonic for a classifier's probabilities, and conformal for quantiles.",
+        stages=(CLASSIFIER, REGRESSOR),
     ),
 ]
 

@@ -365,10 +365,24 @@ class CommonSettings(CommonParams):
 
 
 class ClassifierParams(CommonParams):
+    labelCols = declare("labelCols")
+    predictedLabelCol = declare("predictedLabelCol")
+    indexedLabelCol = declare("indexedLabelCol")
     probabilityCol = declare("probabilityCol")
     rawPredictionCol = declare("rawPredictionCol")
+    threshold = declare("threshold")
     thresholds = declare("thresholds")
     scalePosWeight = declare("scalePosWeight")
+    calibration = declare("calibration")
+
+    def getLabelCols(self) -> list[str] | None:
+        return self._value("labelCols")
+
+    def getPredictedLabelCol(self) -> str:
+        return self._value("predictedLabelCol")
+
+    def getIndexedLabelCol(self) -> str | None:
+        return self._value("indexedLabelCol")
 
     def getProbabilityCol(self) -> str:
         return self._value("probabilityCol")
@@ -376,11 +390,26 @@ class ClassifierParams(CommonParams):
     def getRawPredictionCol(self) -> str:
         return self._value("rawPredictionCol")
 
+    def getThreshold(self) -> float:
+        return self._value("threshold")
+
     def getThresholds(self) -> list[float] | None:
         return self._value("thresholds")
 
     def getScalePosWeight(self) -> float:
         return self._value("scalePosWeight")
+
+    def getCalibration(self) -> str | None:
+        return self._value("calibration")
+
+    def setLabelCols(self: Stage, value: Iterable[str] | None) -> Stage:
+        return self._set(labelCols=value)
+
+    def setPredictedLabelCol(self: Stage, value: str) -> Stage:
+        return self._set(predictedLabelCol=value)
+
+    def setIndexedLabelCol(self: Stage, value: str | None) -> Stage:
+        return self._set(indexedLabelCol=value)
 
     def setProbabilityCol(self: Stage, value: str) -> Stage:
         return self._set(probabilityCol=value)
@@ -388,8 +417,11 @@ class ClassifierParams(CommonParams):
     def setRawPredictionCol(self: Stage, value: str) -> Stage:
         return self._set(rawPredictionCol=value)
 
+    def setThreshold(self: Stage, value: float) -> Stage:
+        return self._set_in_place_of("thresholds", threshold=value)
+
     def setThresholds(self: Stage, value: Iterable[float] | None) -> Stage:
-        return self._set(thresholds=value)
+        return self._set_in_place_of("threshold", thresholds=value)
 
 
 class ClassifierSettings(ClassifierParams, CommonSettings):
@@ -403,12 +435,16 @@ class ClassifierSettings(ClassifierParams, CommonSettings):
         featuresCols: Iterable[str] | None = None,
         categoricalCols: Iterable[str] | None = None,
         labelCol: str = "label",
+        labelCols: Iterable[str] | None = None,
         weightCol: str | None = None,
         validationIndicatorCol: str | None = None,
         baseMarginCol: str | None = None,
         predictionCol: str = "prediction",
+        predictedLabelCol: str = "predictedLabel",
+        indexedLabelCol: str | None = None,
         probabilityCol: str = "probability",
         rawPredictionCol: str = "rawPrediction",
+        threshold: float = 0.5,
         thresholds: Iterable[float] | None = None,
         leafCol: str | None = None,
         contribCol: str | None = None,
@@ -447,6 +483,7 @@ class ClassifierSettings(ClassifierParams, CommonSettings):
         baseScore: float | None = None,
         missing: float = nan,
         scalePosWeight: float = 1.0,
+        calibration: str | None = None,
         execution: str = "auto",
         numShards: int | None = None,
         maxMemoryInMB: int = 64,
@@ -460,17 +497,35 @@ class ClassifierSettings(ClassifierParams, CommonSettings):
     def setScalePosWeight(self: Stage, value: float) -> Stage:
         return self._set(scalePosWeight=value)
 
+    def setCalibration(self: Stage, value: str | None) -> Stage:
+        return self._set(calibration=value)
+
 
 class RegressorParams(CommonParams):
+    labelCols = declare("labelCols")
+    censorCol = declare("censorCol")
+    quantilesCol = declare("quantilesCol")
     scalePosWeight = declare("scalePosWeight")
     quantileAlpha = declare("quantileAlpha")
     huberSlope = declare("huberSlope")
     tweedieVariancePower = declare("tweedieVariancePower")
+    aftDistribution = declare("aftDistribution")
+    aftScale = declare("aftScale")
+    calibration = declare("calibration")
+
+    def getLabelCols(self) -> list[str] | None:
+        return self._value("labelCols")
+
+    def getCensorCol(self) -> str | None:
+        return self._value("censorCol")
+
+    def getQuantilesCol(self) -> str:
+        return self._value("quantilesCol")
 
     def getScalePosWeight(self) -> float:
         return self._value("scalePosWeight")
 
-    def getQuantileAlpha(self) -> float:
+    def getQuantileAlpha(self) -> float | list[float]:
         return self._value("quantileAlpha")
 
     def getHuberSlope(self) -> float:
@@ -478,6 +533,24 @@ class RegressorParams(CommonParams):
 
     def getTweedieVariancePower(self) -> float:
         return self._value("tweedieVariancePower")
+
+    def getAftDistribution(self) -> str:
+        return self._value("aftDistribution")
+
+    def getAftScale(self) -> float:
+        return self._value("aftScale")
+
+    def getCalibration(self) -> str | None:
+        return self._value("calibration")
+
+    def setLabelCols(self: Stage, value: Iterable[str] | None) -> Stage:
+        return self._set(labelCols=value)
+
+    def setCensorCol(self: Stage, value: str | None) -> Stage:
+        return self._set(censorCol=value)
+
+    def setQuantilesCol(self: Stage, value: str) -> Stage:
+        return self._set(quantilesCol=value)
 
 
 class RegressorSettings(RegressorParams, CommonSettings):
@@ -491,10 +564,13 @@ class RegressorSettings(RegressorParams, CommonSettings):
         featuresCols: Iterable[str] | None = None,
         categoricalCols: Iterable[str] | None = None,
         labelCol: str = "label",
+        labelCols: Iterable[str] | None = None,
+        censorCol: str | None = None,
         weightCol: str | None = None,
         validationIndicatorCol: str | None = None,
         baseMarginCol: str | None = None,
         predictionCol: str = "prediction",
+        quantilesCol: str = "quantiles",
         leafCol: str | None = None,
         contribCol: str | None = None,
         maxIter: int = 100,
@@ -532,9 +608,12 @@ class RegressorSettings(RegressorParams, CommonSettings):
         baseScore: float | None = None,
         missing: float = nan,
         scalePosWeight: float = 1.0,
-        quantileAlpha: float = 0.5,
+        quantileAlpha: float | Iterable[float] = 0.5,
         huberSlope: float = 1.0,
         tweedieVariancePower: float = 1.5,
+        aftDistribution: str = "normal",
+        aftScale: float = 1.0,
+        calibration: str | None = None,
         execution: str = "auto",
         numShards: int | None = None,
         maxMemoryInMB: int = 64,
@@ -548,7 +627,7 @@ class RegressorSettings(RegressorParams, CommonSettings):
     def setScalePosWeight(self: Stage, value: float) -> Stage:
         return self._set(scalePosWeight=value)
 
-    def setQuantileAlpha(self: Stage, value: float) -> Stage:
+    def setQuantileAlpha(self: Stage, value: float | Iterable[float]) -> Stage:
         return self._set(quantileAlpha=value)
 
     def setHuberSlope(self: Stage, value: float) -> Stage:
@@ -556,6 +635,15 @@ class RegressorSettings(RegressorParams, CommonSettings):
 
     def setTweedieVariancePower(self: Stage, value: float) -> Stage:
         return self._set(tweedieVariancePower=value)
+
+    def setAftDistribution(self: Stage, value: str) -> Stage:
+        return self._set(aftDistribution=value)
+
+    def setAftScale(self: Stage, value: float) -> Stage:
+        return self._set(aftScale=value)
+
+    def setCalibration(self: Stage, value: str | None) -> Stage:
+        return self._set(calibration=value)
 
 
 class RankerParams(CommonParams):

@@ -4,13 +4,13 @@ import json
 import math
 import numbers
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike, fspath
 from typing import Any
 
 import numpy as np
 
-from sparkboost.core.config import MAX_FEATURES
+from sparkboost.core.config import MAX_FEATURES, MAX_QUANTILES, MAX_TARGETS
 from sparkboost.core.losses.metrics import Metric
 from sparkboost.core.losses.objectives import Objective
 from sparkboost.ml.params.custom import reference_to
@@ -65,6 +65,17 @@ def _metric(value: Any) -> str | dict[str, Any]:
 
 def _metrics(value: Any) -> Any:
     return _metric(value) if isinstance(value, str | Metric | dict) else _list(_metric, value)
+
+
+def _levels(value: Any) -> float | list[float]:
+    return _list(_float, value) if np.iterable(value) else _float(np.asarray(value)[()])
+
+
+def _are_levels(value: float | list[float]) -> bool:
+    levels = np.ravel(value).tolist()
+    return 0 < len(levels) == len(set(levels)) <= MAX_QUANTILES and all(
+        0 < own < 1 for own in levels
+    )
 
 
 def _feature(value: Any) -> str | int:
@@ -127,6 +138,18 @@ COLUMNS = Kind(
     "a list of column names, with at least one and none twice",
     lambda value: _list(_text, value),
     lambda names: 0 < len(names) == len(set(names)),
+)
+TARGETS = replace(
+    COLUMNS,
+    wording=f"a list of 1 to {MAX_TARGETS} column names, with none twice",
+    allows=lambda names: COLUMNS.allows(names) and len(names) <= MAX_TARGETS,
+)
+QUANTILES = Kind(
+    "float | list[float]",
+    "float | Iterable[float]",
+    f"a number between 0 and 1, or a list of up to {MAX_QUANTILES} with none twice",
+    _levels,
+    _are_levels,
 )
 THRESHOLDS = Kind(
     "list[float]",

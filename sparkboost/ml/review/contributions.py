@@ -10,6 +10,7 @@ from sparkboost.core.errors import InputError
 from sparkboost.core.model.ensemble import Ensemble
 from sparkboost.ml import scoring
 from sparkboost.ml.inputs import columns
+from sparkboost.ml.outputs import name_taken
 from sparkboost.ml.params.base import DeclaredParams
 
 _BIAS = "bias"
@@ -26,7 +27,7 @@ def explain(stage: DeclaredParams, model: Ensemble, df: DataFrame, name: str) ->
     if not isinstance(name, str) or not name:
         raise InputError(f"outputCol is {name!r}, but must be a column's name.")
     if name.lower() in map(str.lower, df.columns):
-        raise scoring.name_taken("outputCol", name)
+        raise name_taken("outputCol", name)
     rows, scores = scoring.score(stage, model, df, ("shap",))
     rows, [shap] = columns.with_helpers(rows, [scores["shap"]])
     value = f"{shap}[{{slot}}]"

@@ -12,11 +12,13 @@ from sparkboost.cluster.storing.storage import Storage
 from sparkboost.core.errors import InputError
 from sparkboost.core.model.formats.files import PathLike, write_atomically
 from sparkboost.ml.inputs import columns
+from sparkboost.ml.inputs.targets import label_names
 from sparkboost.ml.review.scores import Scores, labelled_sample, score_parts
 from sparkboost.ml.versions import versions_in_use
 from sparkboost.report.page import render_report
 from sparkboost.report.record import Record
 from sparkboost.report.scores import GIVEN, rows_name
+from sparkboost.report.wording import abridged
 
 if TYPE_CHECKING:
     from sparkboost.ml.model import SparkBoostModel
@@ -24,7 +26,7 @@ if TYPE_CHECKING:
 _SAMPLE_ROWS = 3000
 _SCHEME = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+:/")
 _ROLES = {
-    "labelCol": "label",
+    "censorCol": "censor flag",
     "weightCol": "weight",
     "groupCol": "query",
     "baseMarginCol": "offset",
@@ -70,11 +72,12 @@ def report_page(
         labels=None,
         class_names=class_names,
         best_iteration=model.bestIteration,
-        title=title or f"A model of {model._value('labelCol')}",
+        title=title or f"A model of {abridged(', '.join(label_names(model._roles())), 200)}",
         sample_name=rows_name(shown),
         facts={rows_name(side).capitalize(): count for side, count in scores.rows.items()},
         baseline=scores.baseline,
         record=_record(model, frame, scores.rows, given),
+        uncalibrated=scores.uncalibrated,
     )
 
 
@@ -82,7 +85,9 @@ def _record(
     model: "SparkBoostModel", df: DataFrame, rows: dict[str, int], given: dict[str, Any]
 ) -> Record:
     summary = model._summary
-    roles = [(name, role) for own, role in _ROLES.items() if (name := model._value(own))]
+    values = model._roles() | {"baseMarginCol": model._value("baseMarginCol")}
+    roles = [(name, "label") for name in label_names(values)]
+    roles += [(values[own], role) for own, role in _ROLES.items() if values[own]]
     defaults = {param.name: value for param, value in model._defaultParamMap.items()}
     fit_versions = summary.versions if summary else {}
     return Record(
@@ -102,8 +107,7 @@ def _parts(model: "SparkBoostModel", df: DataFrame) -> dict[str, DataFrame]:
     """A DataFrame with both sides of the fit's validation split is measured side by side."""
     name = model._value("validationIndicatorCol")
     if name and name.lower() in map(str.lower, df.columns):
-        values = {"labelCol": model._value("labelCol"), "validationIndicatorCol": name}
-        field = columns.role_fields(df.schema, values)["held_out"]
+        field = columns.role_fields(df.schema, {"validationIndicatorCol": name})["held_out"]
         held_out = columns.column_of(field).eqNullSafe(True)
         parts = {"train": df.where(~held_out), "validation": df.where(held_out)}
         if not any(rows.isEmpty() for rows in parts.values()):

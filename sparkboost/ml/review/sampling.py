@@ -52,9 +52,8 @@ def draw_sample(
         field.name: pa.array([row[at] for row in found], to_arrow_type(field.dataType))
         for at, field in enumerate(rows.schema.fields)
     }
-    labels, weights = (
-        arrow.numbers(arrays[name]) if name in arrays else None for name in ("label", "weight")
-    )
+    weights = arrow.numbers(arrays["weight"]) if "weight" in arrays else None
+    labels = None if label is None else np.array([row["label"] for row in found], np.float64)
     if weights is not None and not (is_valid := np.isfinite(weights) & (weights > 0)).all():
         raise InputError(
             f"Column {stage._value('weightCol')!r} has the weight {weights[~is_valid][0]:g}. "

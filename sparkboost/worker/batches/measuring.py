@@ -7,19 +7,18 @@ import numpy as np
 
 from sparkboost.core.data.rows import Rows
 from sparkboost.core.losses.metrics import Metric, Scored
-from sparkboost.worker.batches.scoring import class_probabilities, predicted_classes
+from sparkboost.worker.batches.scoring import ClassRule
 
 
 @dataclass(frozen=True)
 class ClassError(Metric):
-    """The share of rows to which `transform`, with these thresholds, gives a wrong class."""
+    """The share of rows to which `transform`, by this rule, gives a wrong class."""
 
     name: str = field()
-    thresholds: list[float]
+    rule: ClassRule
 
     def losses(self, predictions: np.ndarray, labels: np.ndarray) -> np.ndarray:
-        probabilities = class_probabilities(predictions.reshape(len(labels), -1))
-        return predicted_classes(probabilities, self.thresholds) != labels
+        return self.rule.classes(predictions.reshape(len(labels), -1))[:, 0] != labels
 
 
 def tally_blocks(

@@ -24,15 +24,21 @@ from sparkboost.worker.batches import arrow
 from sparkboost.worker.batches.rounding import LargeValues
 from sparkboost.worker.process import tune_worker
 
-OUTPUT_SCHEMA = "sequence int, block binary, summary binary"
+OUTPUT_SCHEMA = "sequence int, held_out boolean, block binary, summary binary"
 LARGEST_NUMBER = float(np.finfo(np.float32).max)  # of a label, weight or offset, as in XGBoost
-_ROLES = {"partition", "label", "weight", "margins", "group", "held_out"}
+CENSOR_FLAGS = LabelRange(0, 1, True, "1 for an event that was seen, and 0 for a censored time")
+_ROLES = {"partition", "censor", "weight", "margins", "group", "held_out"}
+
+
+def label_role(target: int) -> str:
+    """The name of a target's column."""
+    return f"label{target or ''}"
 
 
 @dataclass(frozen=True)
 class InputLayout:
-    """How to read the columns `partition` and `label`, and those present among `weight`,
-    `margins`, `group` and `held_out`. Any others are the fields of the features' struct."""
+    """How to read the columns `partition` and each `label_role`, and those present among `censor`,
+    `weight`, `margins`, `group` and `held_out`. Any others are the features' struct."""
 
     schema: FeatureSchema  # for vectors, its width is 0 until the rows have told it
     has_vectors: bool
@@ -139,7 +145,8 @@ def read_batches(
 def label_faults(allowed: LabelRange, rows: Rows) -> InputFaults:
     """For rows that were read with another range of labels in mind."""
     faults = InputFaults()
-    faults.note("wrong label", ~allowed.allows(rows.labels), rows.labels)
+    for target, labels in enumerate(rows.labels.reshape(len(rows), -1).T):
+        faults.note(f"wrong {label_role(target)}", ~allowed.allows(labels), labels)
     return faults
 
 
@@ -149,9 +156,10 @@ def _output(
     packed = [None if item is None else pickle.dumps(item, protocol=5) for item in (block, summary)]
     columns = [
         pa.array([sequence], pa.int32()),
+        pa.array([block is not None and bool(block.rows.held_out)]),
         *(pa.array([item], pa.binary()) for item in packed),
     ]
-    return pa.RecordBatch.from_arrays(columns, ["sequence", "block", "summary"])
+    return pa.RecordBatch.from_arrays(columns, ["sequence", "held_out", "block", "summary"])
 
 
 def _blocks(
@@ -159,9 +167,9 @@ def _blocks(
 ) -> list[Rows]:
     """The batch's training rows and its validation rows; nothing once a fault has been seen."""
     columns = dict(zip(batch.schema.names, batch.columns, strict=True))
+    labels = _labels(columns, layout.label_range, faults)
     if fields := [name for name in columns if name not in _ROLES]:
         columns["features"] = pa.StructArray.from_arrays([columns[name] for name in fields], fields)
-    labels = _checked(columns["label"], "label", layout.label_range, faults)
     weights = offsets = groups = None
     if "weight" in columns:
         weights = _checked(columns["weight"], "weight", LabelRange(0), faults)
@@ -198,6 +206,17 @@ def _blocks(
         replace(rows.take(np.flatnonzero(marks == mark)), held_out=mark) for mark in (False, True)
     ]
     return [part for part in parts if len(part)]
+
+
+def _labels(columns: dict[str, pa.Array], allowed: LabelRange, faults: InputFaults) -> np.ndarray:
+    """As `Rows` holds them. Their columns are taken out of `columns`."""
+    targets: list[np.ndarray] = []
+    while (role := label_role(len(targets))) in columns:
+        targets.append(_checked(columns.pop(role), role, allowed, faults))
+    if "censor" in columns:
+        is_seen = _checked(columns["censor"], "censor", CENSOR_FLAGS, faults) == 1
+        return np.where(is_seen, targets[0], -targets[0])
+    return np.column_stack(targets) if len(targets) > 1 else targets[0]
 
 
 def _checked(column: pa.Array, role: str, allowed: LabelRange, faults: InputFaults) -> np.ndarray:

@@ -11,6 +11,7 @@ import pyarrow as pa
 from sparkboost.core.data.codes import Recodings
 from sparkboost.core.data.features import Features
 from sparkboost.core.errors import InputError
+from sparkboost.core.losses.links import LINKS
 from sparkboost.core.model import explain
 from sparkboost.core.model.ensemble import Ensemble
 from sparkboost.worker.batches import arrow
@@ -20,21 +21,37 @@ _MAX_CELLS = 2**22  # of output at a time, however many trees or features a row 
 
 
 @dataclass(frozen=True)
-class Scorer:
-    """With one output, `margin` and `linked` are numbers, and with more they are arrays.
+class ClassRule:
+    """How probabilities become a class, or with `per_label` a 0 or 1 for each label."""
 
-    `used_shap` is `shap` for the features that the trees use, and the bias.
+    thresholds: list[float] | None = None
+    threshold: float = 0.5
+    per_label: bool = False
+
+    def classes(self, linked: np.ndarray) -> np.ndarray:
+        """From [rows, outputs], as [rows, 1] or [rows, labels]."""
+        if self.per_label or (self.thresholds is None and linked.shape[1] <= 2):
+            return (linked if self.per_label else linked[:, -1:]) > self.threshold
+        with np.errstate(divide="ignore", invalid="ignore"):
+            odds = np.nan_to_num(class_probabilities(linked) / np.array(self.thresholds or 1))
+        return odds.argmax(axis=1, keepdims=True)
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """With one output, `margin`, `calibrated` and `linked` are numbers, and with more arrays.
+
+    `linked` is the link of `calibrated`. `used_shap` is `shap` for the features that the trees
+    use, and the bias.
     """
 
     ensemble: Ensemble
     has_vectors: bool
-    outputs: tuple[str, ...]  # among margin, linked, class, leaves, shap and used_shap
-    thresholds: list[float] | None = None
+    outputs: tuple[str, ...]  # among those four, class, leaves and shap
+    rule: ClassRule = ClassRule()
     offset_name: str | None = None
     recodings: Recodings = field(default_factory=dict)
-    classes: int = (
-        0  # if set, `margin` and `linked` are filled up to this many, for classes it lacks
-    )
+    classes: int = 0  # if set, the arrays are filled up to this many, for the classes that it lacks
 
     @property
     def result_type(self) -> str:
@@ -45,9 +62,9 @@ class Scorer:
 
     @property
     def arrow_type(self) -> pa.DataType:
-        is_number = {"class": True} | dict.fromkeys(
-            ["margin", "linked"], self.ensemble.num_outputs == 1
-        )
+        is_one = self.ensemble.num_outputs == 1
+        is_number = dict.fromkeys(["margin", "calibrated", "linked"], is_one)
+        is_number["class"] = is_one or not self.rule.per_label
         many = pa.list_(pa.float64())
         return pa.struct(
             [(name, pa.float64() if is_number.get(name) else many) for name in self.outputs]
@@ -101,14 +118,16 @@ class Scorer:
     def _results(self, features: Features, offsets: np.ndarray | None) -> Iterator[np.ndarray]:
         model = self.ensemble
         margins = model.margins(features, offsets)
-        linked = model.predictions(margins)
+        calibrated = model.calibrated(margins)
+        linked = LINKS[model.link].to_prediction(calibrated)
         if self.classes:
-            margins, linked = self._for_all_classes(margins, -np.inf), class_probabilities(linked)
+            linked = class_probabilities(linked)
             linked = np.pad(linked, ((0, 0), (0, self.classes - linked.shape[1])))
+        by_output = {"margin": margins, "calibrated": calibrated}
+        by_output = {name: self._for_all_classes(own, -np.inf) for name, own in by_output.items()}
+        by_output["linked"] = linked
         for name in self.outputs:
-            if name == "class":
-                yield predicted_classes(class_probabilities(linked), self.thresholds)
-            elif name == "leaves":
+            if name == "leaves":
                 yield model.leaves(features)
             elif name == "shap":
                 values = explain.contributions(model, features, offsets).reshape(len(features), -1)
@@ -117,7 +136,7 @@ class Scorer:
                 _, values = explain.sparse_contributions(model, features, offsets)
                 yield values.reshape(len(features), -1)
             else:
-                values = margins if name == "margin" else linked
+                values = self.rule.classes(linked) if name == "class" else by_output[name]
                 yield values[:, 0] if values.shape[1] == 1 else values
 
     def _for_all_classes(self, values: np.ndarray, filling: float, each: int = 1) -> np.ndarray:
@@ -131,13 +150,6 @@ class Scorer:
 
 def class_probabilities(linked: np.ndarray) -> np.ndarray:
     return np.hstack([1 - linked, linked]) if linked.shape[1] == 1 else linked
-
-
-def predicted_classes(probabilities: np.ndarray, thresholds: list[float] | None) -> np.ndarray:
-    if thresholds is not None:
-        with np.errstate(divide="ignore", invalid="ignore"):
-            probabilities = np.nan_to_num(probabilities / np.array(thresholds))
-    return probabilities.argmax(axis=1)
 
 
 def to_arrow(values: np.ndarray) -> pa.Array:

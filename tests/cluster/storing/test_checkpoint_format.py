@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from sparkboost.cluster.storing.checkpoints import FitIdentity, _Damaged, dumps, restore
 from sparkboost.core.config import Config
 from sparkboost.core.errors import InputError
-from sparkboost.core.losses.metrics import metric_named
+from sparkboost.core.losses.metric_names import metric_named
 from sparkboost.core.losses.objectives import SquaredError
 from sparkboost.core.model.formats import native
 from sparkboost.core.model.formats.checksums import with_checksum

@@ -9,7 +9,8 @@ from scipy.special import expit, softmax
 from sklearn import metrics as sk
 
 from sparkboost.core.errors import InputError
-from sparkboost.core.losses.metrics import Scored, metric_named
+from sparkboost.core.losses.metric_names import metric_named
+from sparkboost.core.losses.metrics import Scored
 
 RNG = np.random.default_rng(0)
 MARGINS, WEIGHTS, POSITIVE = RNG.normal(size=(3000, 3)), RNG.random(3000), RNG.gamma(2, size=3000)

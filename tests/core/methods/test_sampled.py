@@ -12,7 +12,7 @@ from sparkboost.core.config import Config
 from sparkboost.core.data.rows import Rows
 from sparkboost.core.errors import InputError
 from sparkboost.core.losses import objectives, ranking
-from sparkboost.core.losses.metrics import metric_named
+from sparkboost.core.losses.metric_names import metric_named
 from sparkboost.core.methods.sampled import sampler
 from sparkboost.core.shards.in_process import LocalBackend
 from sparkboost.core.shards.messages import CountPriorities, SendRows

@@ -8,7 +8,7 @@ from sklearn import metrics
 
 from sparkboost.core.errors import InputError
 from sparkboost.core.losses import objectives, ranking
-from sparkboost.core.losses.metrics import metric_named
+from sparkboost.core.losses.metric_names import metric_named
 from sparkboost.core.methods import selection
 from sparkboost.core.training import boosting, grower
 from tests.support.fitting import (

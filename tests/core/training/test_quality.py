@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 from sklearn.metrics import average_precision_score, roc_auc_score
 
-from sparkboost.core.losses.metrics import Scored, metric_named
+from sparkboost.core.losses.metric_names import metric_named
+from sparkboost.core.losses.metrics import Scored
 from sparkboost.core.losses.objectives import BinaryLogistic
 from tests.support import datasets
 from tests.support.fitting import fit, fit_xgboost, make_table, margins_of, xgboost_margins

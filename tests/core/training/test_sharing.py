@@ -9,7 +9,7 @@ import scipy.sparse
 from sparkboost.core.config import Config
 from sparkboost.core.errors import InputError
 from sparkboost.core.losses import objectives, ranking
-from sparkboost.core.losses.metrics import metric_named
+from sparkboost.core.losses.metric_names import metric_named
 from sparkboost.core.model.formats import native
 from sparkboost.core.shards.in_process import LocalBackend
 from sparkboost.core.training.fit import Fit, run_fits, starting_model

@@ -16,7 +16,7 @@ from sparkboost.core.data.copies import count_copies, earlier_copies, numbered_b
 from sparkboost.core.data.rows import Rows
 from sparkboost.core.data.target_tables import FOLDS, folds_of
 from sparkboost.core.losses import objectives, ranking
-from sparkboost.core.losses.metrics import metric_named
+from sparkboost.core.losses.metric_names import metric_named
 from sparkboost.core.model import target_sets
 from sparkboost.core.model.formats import checksums, native
 from sparkboost.core.training import target_sums

@@ -9,7 +9,8 @@ from hypothesis.extra.numpy import arrays
 
 from sparkboost.core.errors import InputError
 from sparkboost.core.losses import objectives, ranking
-from sparkboost.core.losses.metrics import Metric, metric_named
+from sparkboost.core.losses.metric_names import metric_named
+from sparkboost.core.losses.metrics import Metric
 from sparkboost.core.methods import selection
 from sparkboost.core.model.tree import LEAF
 from sparkboost.core.shards.in_process import LocalBackend

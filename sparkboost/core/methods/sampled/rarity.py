@@ -24,7 +24,7 @@ class Boosts(NamedTuple):
     """float32 factors of 1 or more. A row's size is multiplied by the largest that applies."""
 
     of_bins: np.ndarray
-    of_classes: np.ndarray  # empty with one output
+    of_classes: np.ndarray  # empty but for many classes
 
     def of_rows(self, binned: Rows, cuts: Cuts) -> np.ndarray:
         """Empty if nothing is rare."""
@@ -45,7 +45,7 @@ class Boosts(NamedTuple):
 def find_boosts(dataset: Dataset, config: Config, cuts: Cuts) -> Boosts:
     rows, labels = dataset.statistics.training_rows, dataset.statistics.labels
     share = config.sample_rows / rows
-    classes = range(config.num_outputs if config.num_outputs > 1 else 0)
+    classes = range(config.num_outputs if config.has_many_classes else 0)
     of_classes = [max(labels.class_share(label) * rows, 1) for label in classes]
     of_bins = np.zeros(cuts.num_bins)
     if share < 1:

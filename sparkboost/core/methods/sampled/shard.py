@@ -122,7 +122,7 @@ class RoutedShard(Shard):
 
     def weigh_residuals(self, search: DigitSearch) -> np.ndarray:
         sums = np.zeros((len(search.leaves), 1 << search.bits), np.int64)
-        rows = (self._slots(search.leaves), self.residual_keys, self.gradients[0])
+        rows = (self._slots(search.leaves), self.residual_keys, self.gradients)
         for tree in np.flatnonzero(np.diff(self.roots)).tolist():
             _weigh_digits(self.leaves[tree], *rows, self._odds(tree), search, sums)
         return sums
@@ -196,7 +196,9 @@ def _weigh_digits(
 ) -> None:
     for row in range(len(leaves)):
         if _is_seen(odds, row):
-            weigh_digit(search, slots[leaves[row]], keys[row], gradients[row, 1], sums)
+            slot = slots[leaves[row]]
+            output = search.outputs[slot]
+            weigh_digit(search, slot, keys[output, row], gradients[output, row, 1], sums)
 
 
 @kernel

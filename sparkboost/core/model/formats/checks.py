@@ -8,7 +8,8 @@ import numpy as np
 from sparkboost.core.data.features import starts_of
 from sparkboost.core.data.ids import ID_PATTERN
 from sparkboost.core.data.schema import MAX_CATEGORIES, FeatureSchema
-from sparkboost.core.losses.links import LINKS
+from sparkboost.core.losses.links import JOINT_LINKS, LINKS
+from sparkboost.core.losses.survival import DISTRIBUTIONS, AcceleratedFailureTime
 from sparkboost.core.model.ensemble import Ensemble
 from sparkboost.core.model.formats.document import damaged
 from sparkboost.core.model.tree import LEAF, Tree, join_nodes
@@ -25,6 +26,7 @@ def check_ensemble(ensemble: Ensemble) -> None:
         raise damaged(f"its link is {ensemble.link!r}, which is none of {', '.join(LINKS)}")
     if outputs == 0 or not np.isfinite(ensemble.base_margins).all():
         raise damaged("it needs one finite base margin for each output")
+    _check_outputs(ensemble)
     if len(ensemble.trees) % ensemble.trees_per_round:
         raise damaged(
             f"{len(ensemble.trees)} trees do not fill rounds of {ensemble.trees_per_round}"
@@ -43,6 +45,28 @@ def check_ensemble(ensemble: Ensemble) -> None:
 def check_trees(trees: tuple[Tree, ...], width: int) -> None:
     _check_nodes(trees, width)
     _check_categories(trees)
+
+
+def _check_outputs(ensemble: Ensemble) -> None:
+    outputs, parameters, schema = (
+        ensemble.num_outputs,
+        ensemble.objective_parameters,
+        ensemble.schema,
+    )
+    if ensemble.targets and (len(ensemble.targets) != outputs or ensemble.link in JOINT_LINKS):
+        raise damaged(f"its {len(ensemble.targets)} targets do not suit its outputs")
+    if ensemble.link == "sorted":
+        levels = parameters.get("quantile_alpha", [])
+        if len(levels) != outputs or levels != sorted(set(levels)):
+            raise damaged(f"it needs {outputs} ascending quantiles, and has {levels}")
+    if schema.has_text_labels and len(schema.label_levels) != max(outputs, 2):
+        raise damaged(f"it names {len(schema.label_levels)} classes of {max(outputs, 2)}")
+    if (ensemble.is_survival or "aft_loss_distribution" in parameters) and not (
+        parameters.keys() == AcceleratedFailureTime().parameters().keys()
+        and parameters["aft_loss_distribution"] in DISTRIBUTIONS
+        and parameters["aft_loss_distribution_scale"] > 0
+    ):
+        raise damaged(f"{parameters} is not a known distribution with a scale above 0")
 
 
 def _check_schema(schema: FeatureSchema) -> None:

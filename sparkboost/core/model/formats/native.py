@@ -12,9 +12,11 @@ from sparkboost.core.data.features import starts_of
 from sparkboost.core.errors import InputError
 from sparkboost.core.model.ensemble import Ensemble
 from sparkboost.core.model.formats import checksums, table_fields
+from sparkboost.core.model.formats.calibration_fields import read_calibration, write_calibration
 from sparkboost.core.model.formats.checks import check_ensemble
 from sparkboost.core.model.formats.document import Field, damaged, parse
 from sparkboost.core.model.formats.early_stop_fields import read_early_stop, write_early_stop
+from sparkboost.core.model.formats.parameter_fields import read_parameters, write_parameters
 from sparkboost.core.model.formats.schema_fields import read_schema, write_schema
 from sparkboost.core.model.tree import NODE, Tree, join_nodes
 
@@ -78,9 +80,7 @@ def _content(ensemble: Ensemble, version: int) -> dict[str, Any]:
         "format": FORMAT,
         "version": version,
         "objective": ensemble.objective,
-        "objective_parameters": {
-            name: float(value) for name, value in ensemble.objective_parameters.items()
-        },
+        "objective_parameters": write_parameters(ensemble.objective_parameters),
         "link": ensemble.link,
         "base_margins": [float(margin) for margin in ensemble.base_margins],
         "needs_offsets": bool(ensemble.needs_offsets),
@@ -89,6 +89,8 @@ def _content(ensemble: Ensemble, version: int) -> dict[str, Any]:
         "trees": _write_trees(ensemble.trees),
         **write_early_stop(ensemble.early_stop),
         **table_fields.write_tables(ensemble.tables),
+        **({"targets": ensemble.targets} if ensemble.targets else {}),
+        **write_calibration(ensemble.calibration),
     }
 
 
@@ -96,19 +98,20 @@ def from_document(document: Field) -> Ensemble:
     _check_format(document)
     base_margins = tuple(margin.number() for margin in document["base_margins"].elements())
     parallel_trees = document["parallel_trees"].integer(1)
-    parameters = document["objective_parameters"].members()
-    schema = read_schema(document["features"])
+    schema, link = read_schema(document["features"]), document["link"].text()
     ensemble = Ensemble(
         schema=schema,
         objective=document["objective"].text(),
-        link=document["link"].text(),
+        link=link,
         base_margins=base_margins,
         trees=_read_trees(document["trees"], max(len(base_margins), 1), parallel_trees),
         parallel_trees=parallel_trees,
-        objective_parameters={name: value.number() for name, value in parameters.items()},
+        objective_parameters=read_parameters(document["objective_parameters"], link),
         needs_offsets=document["needs_offsets"].flag(),
         early_stop=read_early_stop(document),
         tables=table_fields.read_tables(document, schema, len(base_margins)),
+        targets=document["targets"].texts() if "targets" in document else (),
+        calibration=read_calibration(document, link, len(base_margins)),
     )
     check_ensemble(ensemble)
     return ensemble

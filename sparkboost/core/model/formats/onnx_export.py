@@ -1,26 +1,17 @@
 """An ensemble as an ONNX model that takes raw columns. Importing this needs `onnx`."""
 
 import warnings
-from collections.abc import Callable
 
 import numpy as np
 
 from sparkboost.core.errors import InputError
-from sparkboost.core.losses.links import MAX_EXPONENT
 from sparkboost.core.model.ensemble import Ensemble
 from sparkboost.core.model.formats.to_onnx.features import Features, input_names, missing_text
 from sparkboost.core.model.formats.to_onnx.graph import Graph
+from sparkboost.core.model.formats.to_onnx.predictions import predictions
 from sparkboost.core.model.formats.to_onnx.trees import tree_sums
 
 MAX_BYTES = 2**31 - 1  # of a protobuf message
-
-# ONNX's operator for each of `LINKS`.
-_LINKS: dict[str, Callable[[Graph, str], str]] = {
-    "identity": lambda graph, margins: margins,
-    "logit": lambda graph, margins: graph.apply("Sigmoid", margins),
-    "log": lambda graph, margins: graph.apply("Exp", graph.apply("Min", margins, MAX_EXPONENT)),
-    "softmax": lambda graph, margins: graph.apply("Softmax", margins, axis=1),
-}
 
 
 def dumps(ensemble: Ensemble) -> bytes:
@@ -30,8 +21,7 @@ def dumps(ensemble: Ensemble) -> bytes:
     widths = [ensemble.num_outputs] if ensemble.num_outputs > 1 else []
     sums = tree_sums(graph, features, ensemble)
     margins = graph.apply("Add", sums, _base_margins(graph, ensemble, widths))
-    predictions = _LINKS[ensemble.link](graph, margins)
-    for name, value in (("prediction", predictions), ("margin", margins)):
+    for name, value in (("prediction", predictions(graph, margins, ensemble)), ("margin", margins)):
         if not widths:
             value = graph.apply("Squeeze", value, graph.constant([1], np.int64))
         graph.output(name, value, *widths)

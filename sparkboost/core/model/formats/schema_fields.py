@@ -14,6 +14,7 @@ def write_schema(schema: FeatureSchema) -> dict[str, Any]:
         "collations": _pairs(schema.collations),
         "levels": _pairs(schema.levels),
         "label_levels": schema.label_levels,
+        "has_text_labels": schema.has_text_labels,
         "ids": [int(at) for at in schema.ids],
         "target_encoded": [int(at) for at in schema.target_encoded],
         "edges": write_edges(schema.edges),
@@ -54,6 +55,7 @@ def read_schema(features: Field) -> FeatureSchema:
         ids=_some(features, "ids", vocabularies, "text"),
         target_encoded=_some(features, "target_encoded", {*vocabularies, *nominal}, "categorical"),
         edges=read_edges(features, width),
+        has_text_labels="has_text_labels" in features and features["has_text_labels"].flag(),
     )
 
 

@@ -9,30 +9,17 @@ from collections.abc import Callable
 
 from sparkboost.core.data.schema import FeatureSchema
 from sparkboost.core.errors import InputError
-from sparkboost.core.losses.links import MAX_EXPONENT
 from sparkboost.core.model.ensemble import Ensemble
 from sparkboost.core.model.formats.raw_splits import distinct_names
 from sparkboost.core.model.formats.to_sql import trees
 from sparkboost.core.model.formats.to_sql.features import operand_of, value_of
+from sparkboost.core.model.formats.to_sql.predictions import predictions
 from sparkboost.core.model.formats.to_sql.spelling import column, double, let, text
 from sparkboost.core.model.tree import LEAF
 
 # A query's plan holds several copies of the expression. These fit a driver of the default 1 GiB.
 MAX_SPLITS = 32_000
 MAX_CHARACTERS = 3_000_000
-
-_SOFTMAX = let(
-    "shares",
-    "transform(margins, own -> exp(own - top))",
-    let("whole", "aggregate(shares, 0D, (a, b) -> a + b)", "transform(shares, own -> own / whole)"),
-)
-# Each of `LINKS` in SQL, on the array `margins`.
-_LINKS = {
-    "identity": "margins",
-    "logit": "transform(margins, own -> 1 / (1 + exp(-own)))",
-    "log": f"transform(margins, own -> exp(least(own, {double(MAX_EXPONENT)})))",
-    "softmax": let("top", "array_max(margins)", _SOFTMAX),
-}
 
 
 def dumps(ensemble: Ensemble, margin: bool, base_margin: str | None, array: str | None) -> str:
@@ -49,7 +36,7 @@ def dumps(ensemble: Ensemble, margin: bool, base_margin: str | None, array: str 
     given = _base_margins(ensemble, base_margin)
     positions = {feature: len(given) + at for at, feature in enumerate(used)}
     given += [value_of(schema, feature, read(feature)) for feature in used]
-    link = _LINKS["identity" if margin else ensemble.link]
+    link = "margins" if margin else predictions(ensemble)
     result = let("margins", trees.margins(ensemble, places), link)
     tested = [f"given[{output}]" for output in range(ensemble.num_outputs)]
     tested += [

@@ -3,6 +3,7 @@
 import json
 import math
 import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,14 @@ import numpy as np
 from sparkboost.core.data.features import ABOVE_ALL, starts_of
 from sparkboost.core.data.schema import FeatureSchema
 from sparkboost.core.errors import InputError
+from sparkboost.core.model.calibration import Isotonic, Sigmoid
 from sparkboost.core.model.ensemble import Ensemble
+from sparkboost.core.model.formats.parameter_fields import write_parameters
 from sparkboost.core.model.formats.schema_fields import write_schema
 from sparkboost.core.model.formats.xgboost_objectives import (
     ATTRIBUTE,
     BY_LINK,
+    FIRST_TO_SORT_QUANTILES,
     FORMER_SECTIONS,
     OBJECTIVES,
 )
@@ -31,12 +35,13 @@ _STORABLE_MARGINS = {"logit": (-13.0, 3.0), "log": (-80.0, 80.0)}
 def dumps(ensemble: Ensemble, category_names: bool = False) -> str:
     """See `Booster.save_xgboost`."""
     schema, outputs = ensemble.schema, ensemble.num_outputs
-    if (outputs > 1) != (ensemble.link == "softmax"):
+    has_classes = ensemble.link == "softmax"
+    if (outputs > 1) != has_classes and not (ensemble.targets or ensemble.quantiles):
         raise InputError(
             f"XGBoost has no objective with {outputs} outputs and the link {ensemble.link!r}. "
             "Use Booster.save for this model."
         )
-    ensemble = with_sets(ensemble)
+    ensemble = with_sets(_with_calibrated_trees(ensemble))
     _warn_of_duties(ensemble, category_names)
     base_score, shifts = _base_score(ensemble)
     trees = []
@@ -55,6 +60,7 @@ def dumps(ensemble: Ensemble, category_names: bool = False) -> str:
     if category_names and any(schema.category_counts.values()):
         model["cats"] = _category_names(schema)
     extras = {"features": write_schema(schema), "needs_offsets": bool(ensemble.needs_offsets)}
+    extras |= {"targets": ensemble.targets} if ensemble.targets else {}
     learner = {
         "attributes": {ATTRIBUTE: json.dumps(extras)},
         "feature_names": list(schema.names or ()) if _has_legal_names(schema) else [],
@@ -63,9 +69,9 @@ def dumps(ensemble: Ensemble, category_names: bool = False) -> str:
         "learner_model_param": {
             "base_score": base_score,
             "boost_from_average": "0",
-            "num_class": str(outputs if outputs > 1 else 0),
+            "num_class": str(outputs if has_classes else 0),
             "num_feature": str(schema.width),
-            "num_target": "1",
+            "num_target": str(1 if has_classes else outputs),
         },
         "objective": _objective(ensemble),
     }
@@ -78,7 +84,33 @@ def dumps(ensemble: Ensemble, category_names: bool = False) -> str:
     )
 
 
+def _with_calibrated_trees(ensemble: Ensemble) -> Ensemble:
+    """XGBoost has no calibration, so only a straight line in each margin can go along."""
+    calibration, outputs = ensemble.calibration, ensemble.num_outputs
+    if calibration is None:
+        return ensemble
+    is_joint = outputs > 1 and not ensemble.targets
+    if isinstance(calibration, Isotonic) or is_joint or ensemble.needs_offsets:
+        raise InputError(
+            f"XGBoost's format cannot hold this model's {calibration.method} calibration. ONNX, "
+            "SQL and Booster.save can. For the trees alone, export booster.uncalibrated(), or "
+            "pass --uncalibrated."
+        )
+    slopes = calibration.slopes if isinstance(calibration, Sigmoid) else np.ones(outputs)
+    trees = tuple(replace(tree, nodes=tree.nodes.copy()) for tree in ensemble.trees)
+    for tree in trees:
+        tree.nodes["value"] *= slopes[tree.output]
+    margins = tuple(ensemble.calibrated(np.array([ensemble.base_margins]))[0].tolist())
+    return replace(ensemble, base_margins=margins, trees=trees, calibration=None)
+
+
 def _warn_of_duties(ensemble: Ensemble, category_names: bool) -> None:
+    if len(ensemble.quantiles) > 1:
+        warnings.warn(
+            "XGBoost before {}.{} does not sort a row's quantiles, so there they can cross. Sort "
+            "its predictions, or use a later one.".format(*FIRST_TO_SORT_QUANTILES),
+            stacklevel=4,
+        )
     if ensemble.schema.vocabularies and not category_names:
         warnings.warn(
             "The file takes codes for text and ids. Give XGBoost booster.encode(X), or columns "
@@ -134,13 +166,14 @@ def _has_legal_names(schema: FeatureSchema) -> bool:
 
 def _objective(ensemble: Ensemble) -> dict[str, Any]:
     known = OBJECTIVES.get(ensemble.objective)
-    name = ensemble.objective if known and known.link == ensemble.link else BY_LINK[ensemble.link]
+    # For XGBoost, the outputs of a quantile model are its quantiles and never targets.
+    is_ambiguous = len(ensemble.targets) > 1 and "quantile_alpha" in ensemble.objective_parameters
+    is_known = known and known.link == ensemble.link and not is_ambiguous
+    name = ensemble.objective if is_known else BY_LINK[ensemble.link]
     _, section, defaults = OBJECTIVES[name]
-    parameters = {
-        key: repr(float(ensemble.objective_parameters.get(key, default)))
-        for key, default in defaults.items()
-    }
-    if ensemble.num_outputs > 1:
+    given = write_parameters(ensemble.objective_parameters)
+    parameters = {key: str(given.get(key, default)) for key, default in defaults.items()}
+    if ensemble.link == "softmax":
         parameters["num_class"] = str(ensemble.num_outputs)
     sections = {} if section is None else {section: parameters}
     if section in FORMER_SECTIONS:
@@ -152,7 +185,7 @@ def _objective(ensemble: Ensemble) -> dict[str, Any]:
 def _base_score(ensemble: Ensemble) -> tuple[str, np.ndarray]:
     """The base score, and what each output's first tree must add because the score cannot.
 
-    That is a margin too extreme for a float32 score, or one that differs between classes, which
+    That is a margin too extreme for a float32 score, or one that differs between outputs, which
     only the newest readers of the format understand.
     """
     margins = np.array(ensemble.base_margins, np.float64)

@@ -4,13 +4,15 @@ The meaning of a few fields has changed over the releases, so a file's own relea
 """
 
 import math
+import warnings
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from sparkboost.core.errors import InputError
-from sparkboost.core.losses.links import LINKS
+from sparkboost.core.losses.links import JOINT_LINKS, LINKS
+from sparkboost.core.losses.objectives import Parameters
 from sparkboost.core.model.ensemble import EarlyStop, Ensemble
 from sparkboost.core.model.formats.checks import check_ensemble, check_trees
 from sparkboost.core.model.formats.document import Field
@@ -32,13 +34,14 @@ from sparkboost.core.model.formats.from_xgboost.trees import read_trees
 from sparkboost.core.model.formats.xgboost_objectives import (
     ALIASES,
     ATTRIBUTE,
+    FIRST_TO_SORT_QUANTILES,
     FORMER_SECTIONS,
     OBJECTIVES,
 )
 from sparkboost.core.model.importance import split_totals
 from sparkboost.core.model.tree import join_nodes
 
-_MAX_CLASSES = 2**20
+_MAX_OUTPUTS = 2**20
 _MIN_PROBABILITY = 1e-6  # XGBoost holds a logistic base score this far from 0 and 1,
 _FIRST_TO_HOLD_PROBABILITY = (3, 2)  # from this release on
 _FIRST_WITH_RAW_BASE_SCORE = (1, 3, 1)  # before it, that of binary:logitraw was a probability
@@ -77,6 +80,10 @@ def _imported(saved: SavedModel, options: Options) -> Imported:
     objective = _objective_name(learner.fields["objective"])
     link = OBJECTIVES[objective].link
     outputs = _num_outputs(learner.fields["learner_model_param"], link)
+    parameters = _objective_parameters(learner.fields["objective"], objective)
+    if isinstance(levels := parameters.get("quantile_alpha"), list):
+        _check_quantiles(levels, learner)
+        link = "sorted"
     if missing is None and "missing" in stage:
         missing = read_marker(stage["missing"])
     schema, trees = read_features(learner, read_trees(learner), missing)
@@ -90,6 +97,9 @@ def _imported(saved: SavedModel, options: Options) -> Imported:
         check_trees(unused, schema.width)
         early_stop = EarlyStop(rounds.best, split_totals(join_nodes(unused)))
     note = learner.note(ATTRIBUTE)
+    targets = note["targets"].texts() if "targets" in note else ()
+    if outputs > 1 and link not in JOINT_LINKS:
+        targets = targets or tuple(f"label{at}" for at in range(outputs))
     ensemble = Ensemble(
         schema=schema,
         objective=objective,
@@ -97,10 +107,11 @@ def _imported(saved: SavedModel, options: Options) -> Imported:
         base_margins=_base_margins(learner, objective, outputs),
         trees=tuple(trees[kept]),
         parallel_trees=regular_parallel(trees[kept], outputs, rounds.parallel),
-        objective_parameters=_objective_parameters(learner.fields["objective"], objective),
+        objective_parameters=parameters,
         needs_offsets=("needs_offsets" in note and note["needs_offsets"].flag())
         or ("base_margin_col" in stage and bool(stage["base_margin_col"].text())),
         early_stop=early_stop,
+        targets=targets,
     )
     check_ensemble(ensemble)
     return Imported(ensemble, stage, _labels(learner))
@@ -136,25 +147,45 @@ def _objective_name(objective: Field) -> str:
     return name
 
 
-def _objective_parameters(objective: Field, name: str) -> dict[str, float]:
+def _objective_parameters(objective: Field, name: str) -> Parameters:
     _, section, defaults = OBJECTIVES[name]
     if section in FORMER_SECTIONS and section not in objective:
         section, _ = FORMER_SECTIONS[section]
     if section is None or section not in objective:
         return {}
     stored = objective[section]
-    return {key: read_decimals(stored[key])[0] for key in defaults if key in stored}
+
+    def read(key: str) -> Any:
+        if isinstance(defaults[key], str):
+            return stored[key].text()
+        first, *more = read_decimals(stored[key])
+        return [first, *more] if more and key == "quantile_alpha" else first
+
+    return {key: read(key) for key in defaults if key in stored}
+
+
+def _check_quantiles(levels: list[float], learner: Learner) -> None:
+    if levels != sorted(set(levels)):
+        raise InputError(
+            f"The model's quantiles are {levels}. Train it with each once, in ascending order."
+        )
+    if learner.release < FIRST_TO_SORT_QUANTILES and "features" not in learner.note(ATTRIBUTE):
+        warnings.warn(
+            "The XGBoost that saved this model let a row's quantiles cross, and sparkboost sorts "
+            "them. predict(margin=True) gives them as that XGBoost did.",
+            stacklevel=5,
+        )
 
 
 def _num_outputs(shape: Field, link: str) -> int:
-    targets = read_count(shape["num_target"], 0) if "num_target" in shape else 1
-    classes = read_count(shape["num_class"], 2 if link == "softmax" else 0, _MAX_CLASSES)
-    if targets > 1 or (classes > 1 and link != "softmax"):
+    targets = read_count(shape["num_target"], 0, _MAX_OUTPUTS) if "num_target" in shape else 1
+    classes = read_count(shape["num_class"], 2 if link == "softmax" else 0, _MAX_OUTPUTS)
+    if (targets if link == "softmax" else classes) > 1:
         raise InputError(
-            f"The model predicts {max(targets, classes)} targets at once, and a sparkboost model "
-            "predicts one. Train one XGBoost model for each target or quantile."
+            f"The model has num_class={classes} and num_target={targets}, which do not suit its "
+            "objective. Train it with num_class for multi:softprob alone."
         )
-    return max(classes, 1)
+    return max(classes, targets, 1)
 
 
 def _base_margins(learner: Learner, objective: str, outputs: int) -> tuple[float, ...]:
@@ -170,14 +201,14 @@ def _base_margins(learner: Learner, objective: str, outputs: int) -> tuple[float
             'Write its true value into the file, at "base_score".'
         )
     if link == "logit":
-        if not 0 <= scores[0] <= 1:
+        if not 0 <= scores.min() <= scores.max() <= 1:
             field.reject("a probability")
         if learner.release >= _FIRST_TO_HOLD_PROBABILITY:
             scores = scores.clip(_MIN_PROBABILITY, 1 - _MIN_PROBABILITY)
-        if not np.finfo(np.float32).tiny <= scores[0] < 1:
+        if not np.finfo(np.float32).tiny <= scores.min() <= scores.max() < 1:
             field.reject("a probability between 0 and 1")
         # Through float32 odds, as XGBoost goes: near 1 their rounding shows in the margin.
-        return (-math.log((1 / scores - 1)[0]),)
-    if link == "log" and scores[0] <= 0:
+        return tuple(-math.log(odds) for odds in np.resize(1 / scores - 1, outputs))
+    if link == "log" and scores.min() <= 0:
         field.reject("a positive score")
     return tuple(LINKS[link].to_margin(float(score)) for score in np.resize(scores, outputs))

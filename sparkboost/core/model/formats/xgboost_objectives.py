@@ -2,7 +2,14 @@
 
 from typing import NamedTuple
 
-from sparkboost.core.losses.objectives import Poisson, PseudoHuber, QuantileError, Tweedie
+from sparkboost.core.losses.objectives import (
+    Parameters,
+    Poisson,
+    PseudoHuber,
+    QuantileError,
+    Tweedie,
+)
+from sparkboost.core.losses.survival import AcceleratedFailureTime
 
 # XGBoost keeps attributes that it does not know. This one holds what its format has no field for.
 ATTRIBUTE = "sparkboost"
@@ -11,7 +18,7 @@ ATTRIBUTE = "sparkboost"
 class Description(NamedTuple):
     link: str
     section: str | None  # where the file keeps the objective's parameters
-    parameters: dict[str, float]  # with XGBoost's defaults
+    parameters: Parameters  # with XGBoost's defaults
 
 
 def _regression(link: str) -> Description:
@@ -34,6 +41,7 @@ OBJECTIVES = {
     "count:poisson": Description("log", "poisson_regression_param", Poisson().parameters()),
     "reg:gamma": _regression("log"),
     "reg:tweedie": Description("log", "tweedie_regression_param", Tweedie().parameters()),
+    "survival:aft": Description("log", "aft_loss_param", AcceleratedFailureTime().parameters()),
     "survival:cox": Description("log", None, {}),
     "binary:logistic": _regression("logit"),
     "binary:logitraw": _regression("identity"),
@@ -59,4 +67,7 @@ BY_LINK = {
     "logit": "binary:logistic",
     "log": "count:poisson",
     "softmax": "multi:softprob",
+    "sorted": "reg:quantileerror",
 }
+
+FIRST_TO_SORT_QUANTILES = (3, 4)

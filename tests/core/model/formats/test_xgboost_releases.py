@@ -16,9 +16,7 @@ from tests.support.xgboost_samples import FOLDERS, MODELS, Recording, assert_sam
 
 REFUSED = {
     "binary-hinge": "'binary:hinge' has no counterpart",
-    "survival-aft": "'survival:aft' has no counterpart",
     "gblinear": "'gblinear', which has no trees",
-    "quantiles": "2 targets",
     "vector-leaves": "leaves hold vectors",
 }
 # What the files cannot say, and a user has to.
@@ -87,7 +85,7 @@ def check(recording, path):
         assert_gives(whole, rows, case["all_rounds"], name)
 
 
-@pytest.mark.filterwarnings("error", "ignore:XGBoost 1.6 to 1.7.2")
+@pytest.mark.filterwarnings("error", "ignore:XGBoost 1.6 to 1.7.2", "ignore:The XGBoost that saved")
 def test_every_model_gives_what_its_release_gave_or_is_refused_by_name(recording):
     extensions = ("json", "ubj") if recording.release >= (1, 6) else ("json",)
     failures = {}

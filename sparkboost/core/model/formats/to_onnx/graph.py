@@ -43,14 +43,16 @@ class Graph:
         self._graph.initializer.append(numpy_helper.from_array(np.array(value, dtype), name))
         return name
 
-    def apply(self, operator: str, *operands: str | float, **attributes: Any) -> str:
-        """The result of an operator. A plain number among the operands is a double."""
+    def apply(
+        self, operator: str, *operands: str | float, results: int = 1, **attributes: Any
+    ) -> str:
+        """The first result of an operator. A plain number among the operands is a double."""
         names = [own if isinstance(own, str) else self.constant(own) for own in operands]
         domain, _, operator = operator.rpartition(".")
-        result = self._next_name(operator)
-        node = helper.make_node(operator, names, [result], domain=domain, **attributes)
+        outputs = [self._next_name(operator) for _ in range(results)]
+        node = helper.make_node(operator, names, outputs, domain=domain, **attributes)
         self._graph.node.append(node)
-        return result
+        return outputs[0]
 
     def cast(self, value: str, dtype: type) -> str:
         return self.apply("Cast", value, to=_tag(dtype))
