@@ -47,7 +47,9 @@ def kinds(runs):
         splits = [prediction_quality.ranges(data, seed, _ROUNDS) for seed in range(_SPLITS)]
         for side in splits[0]:
             found = np.array([own[side] for own in splits])
-            cover = (f"{own.mean():.3f} ({own.min():.3f} to {own.max():.3f})" for own in found.T[:2])
+            cover = (
+                f"{own.mean():.3f} ({own.min():.3f} to {own.max():.3f})" for own in found.T[:2]
+            )
             losses = (f"{own:.5g}" for own in found[:, 2:].mean(axis=0))
             print("", load.__name__, side, *cover, *losses, "", sep=" | ", flush=True)
     cases = {

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sparkboost.core.compiling.jit import kernel
+from sparkboost.core.compiling.jit import lean_kernel
 from sparkboost.core.data.rows import Rows
 from sparkboost.core.shards import draws, partition
 from sparkboost.core.shards.draws import Sizing
@@ -46,16 +46,16 @@ class OrderedShard(Shard):
         return self.totals(np.arange(len(outputs), dtype=np.int32), outputs)
 
     def weigh_residuals(self, search: DigitSearch) -> np.ndarray:
-        return _weigh_digits(self.partition, self.residual_keys, self.gradients, search)
+        sums = np.zeros((len(search.leaves), 1 << search.bits), np.int64)
+        _weigh_digits(self.partition, self.residual_keys, self.gradients, search, sums)
+        return sums
 
 
-@kernel
+@lean_kernel
 def _weigh_digits(
-    rows: Partition, keys: np.ndarray, gradients: np.ndarray, search: DigitSearch
-) -> np.ndarray:
-    sums = np.zeros((len(search.leaves), 1 << search.bits), np.int64)
+    rows: Partition, keys: np.ndarray, gradients: np.ndarray, search: DigitSearch, sums: np.ndarray
+) -> None:
     for slot, leaf in enumerate(search.leaves):
-        output = search.outputs[slot]
+        own_keys, own = keys[search.outputs[slot]], gradients[search.outputs[slot]]
         for row in rows.order[rows.spans[leaf, SAMPLED, 0] : rows.spans[leaf, SAMPLED, 1]]:
-            weigh_digit(search, slot, keys[output, row], gradients[output, row, 1], sums)
-    return sums
+            weigh_digit(search, slot, own_keys, own, row, sums)

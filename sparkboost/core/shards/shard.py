@@ -85,11 +85,19 @@ class DigitSearch(NamedTuple):
 
 
 @inline
-def weigh_digit(search: DigitSearch, slot: int, key: int, weight: int, sums: np.ndarray) -> None:
+def weigh_digit(
+    search: DigitSearch,
+    slot: int,
+    keys: np.ndarray,
+    gradients: np.ndarray,
+    row: int,
+    sums: np.ndarray,
+) -> None:
     """Add a row of `search.leaves[slot]` to `sums` [leaves, digits], by its residual's key."""
-    if np.int64(key) >> search.unknown == search.prefixes[slot]:
-        digit = (np.int64(key) >> (search.unknown - search.bits)) & ((1 << search.bits) - 1)
-        sums[slot, digit] += weight
+    key = np.int64(keys[row])
+    if key >> search.unknown == search.prefixes[slot]:
+        digit = (key >> (search.unknown - search.bits)) & ((1 << search.bits) - 1)
+        sums[slot, digit] += gradients[row, 1]
 
 
 def as_nodes(best: np.ndarray, categories: dict[int, np.ndarray] | None = None) -> Forest:

@@ -13,7 +13,7 @@ from sparkboost.core.shards.backend import Backend
 from sparkboost.core.shards.messages import WeighResiduals
 from sparkboost.core.shards.shard import DigitSearch, Shard
 
-_CELL_BITS = 18  # a pass sends about 2**18 sums
+_CELL_BITS = 19  # a pass sends fewer than 2**19 sums
 _MOST_BITS = 11
 
 

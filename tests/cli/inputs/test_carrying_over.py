@@ -21,15 +21,6 @@ TABLE = pd.DataFrame(
 ONE_TREE = ("--set", "maxIter=1", "stepSize=1", "regLambda=0")
 
 
-@pytest.fixture
-def run(spark, capsys):
-    def run(*words, status=0):
-        assert main([str(word) for word in words]) == status, capsys.readouterr().err
-        return capsys.readouterr()
-
-    return run
-
-
 def save(table, path, encoding, pattern="%d.%m.%Y"):
     days = [day.strftime(pattern) for day in table["day"]]
     table.assign(day=days).to_csv(path, index=False, encoding=encoding)

@@ -43,8 +43,10 @@ def test_the_metric_is_scipys_and_xgboosts(noise):
     assert ours == pytest.approx(np.average(losses, weights=WEIGHTS), rel=1e-10)
     bounds = {"label_lower_bound": times, "label_upper_bound": np.where(LABELS > 0, times, np.inf)}
     matrix = xgboost.DMatrix(np.zeros((300, 1)), weight=WEIGHTS, base_margin=MARGINS, **bounds)
-    theirs = xgboost.train({"objective": objective.name, **objective.parameters()}, matrix, 0)
-    assert ours == pytest.approx(float(theirs.eval(matrix).rpartition(":")[2]), rel=1e-5)
+    params, scores = {"objective": objective.name, "eta": 0, **objective.parameters()}, {}
+    # In training, since a finished booster's `eval` forgets the scale.
+    xgboost.train(params, matrix, 1, evals=[(matrix, "rows")], evals_result=scores)
+    assert [ours] == pytest.approx(scores["rows"]["aft-nloglik"], rel=1e-5)
     assert score("aft-deviance", objective, np.log(times), times) == pytest.approx(0, abs=1e-12)
 
 

@@ -198,7 +198,7 @@ def _weigh_digits(
         if _is_seen(odds, row):
             slot = slots[leaves[row]]
             output = search.outputs[slot]
-            weigh_digit(search, slot, keys[output, row], gradients[output, row, 1], sums)
+            weigh_digit(search, slot, keys[output], gradients[output], row, sums)
 
 
 @kernel
