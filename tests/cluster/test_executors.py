@@ -12,7 +12,7 @@ from tests.cluster import drills
 from tests.cluster.standalone import HOSTS, standalone_cluster
 from tests.support.faults import rebuilds
 from tests.support.processes import kill_tree
-from tests.support.workload import VARIANTS
+from tests.support.workload import KINDS, VARIANTS
 
 pytestmark = [pytest.mark.executors, pytest.mark.spark]
 
@@ -57,7 +57,7 @@ class TestDefaultScheduling:
         assert seconds < 30  # the task would have run for ten minutes
         assert (folders, cached) == ([], set())
 
-    @pytest.mark.parametrize("variant", VARIANTS)
+    @pytest.mark.parametrize("variant", [*VARIANTS, *KINDS])
     def test_only_the_shard_of_a_killed_executor_is_rebuilt(
         self, cluster, driver, undisturbed, variant
     ):

@@ -6,7 +6,7 @@ from typing import Any
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from sparkboost import SparkBoostClassifier
+from sparkboost import SparkBoostClassifier, SparkBoostRegressor
 from sparkboost.core.model.formats import native
 
 FEATURES = ["a", "b", "c", "d"]
@@ -36,6 +36,20 @@ VARIANTS: dict[str, dict[str, Any]] = {
         "validationIndicatorCol": "held_out",
     },
 }
+_HELD = {"validationIndicatorCol": "held_out"}
+# Other kinds of prediction. What they add to a shard is the same for every tree method.
+KINDS: dict[str, tuple[Any, dict[str, Any]]] = {
+    "quantiles": (
+        SparkBoostRegressor,
+        {"labelCol": "time", "quantileAlpha": [0.1, 0.9], "calibration": "conformal", **_HELD},
+    ),
+    "labels": (
+        SparkBoostClassifier,
+        {"labelCols": ["label", "is_late"], "calibration": "isotonic", **_HELD},
+    ),
+    "survival": (SparkBoostRegressor, {"labelCol": "time", "censorCol": "label"}),
+    "words": (SparkBoostClassifier, {"labelCol": "word", "calibration": "sigmoid", **_HELD}),
+}
 
 
 def _uniform(salt: int) -> Column:
@@ -59,12 +73,16 @@ def with_columns(ids: DataFrame) -> DataFrame:
         (_uniform(5) < 0.2).alias("held_out"),
         F.xxhash64(F.floor(100 * c)).alias("user"),
         F.floor(8 * d).alias("shop"),
+        (0.01 + a + b * _uniform(6)).alias("time"),
+        (a + _uniform(6) > 1).alias("is_late"),
+        F.floor(b + c + _uniform(6)).cast("string").alias("word"),
     )
 
 
-def estimator(variant: str = "hist", **changes: Any) -> SparkBoostClassifier:
+def estimator(variant: str = "hist", **changes: Any) -> Any:
     common = {"maxIter": 3, "maxDepth": 3, "numShards": 2, "execution": "distributed"}
-    return SparkBoostClassifier(**{"featuresCols": FEATURES} | common | VARIANTS[variant] | changes)
+    stage, own = KINDS.get(variant) or (SparkBoostClassifier, VARIANTS[variant])
+    return stage(**{"featuresCols": FEATURES} | common | own | changes)
 
 
 def fingerprint(model: Any) -> str:

@@ -44,7 +44,7 @@ def test_the_metric_is_scipys_and_xgboosts(noise):
     bounds = {"label_lower_bound": times, "label_upper_bound": np.where(LABELS > 0, times, np.inf)}
     matrix = xgboost.DMatrix(np.zeros((300, 1)), weight=WEIGHTS, base_margin=MARGINS, **bounds)
     params, scores = {"objective": objective.name, "eta": 0, **objective.parameters()}, {}
-    # In training, since a finished booster's `eval` forgets the scale.
+    params["eval_metric"] = "aft-nloglik"  # as the default, it would disregard the scale
     xgboost.train(params, matrix, 1, evals=[(matrix, "rows")], evals_result=scores)
     assert [ours] == pytest.approx(scores["rows"]["aft-nloglik"], rel=1e-5)
     assert score("aft-deviance", objective, np.log(times), times) == pytest.approx(0, abs=1e-12)
