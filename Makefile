@@ -9,6 +9,9 @@ BENCH35 := $(VENV)-bench35
 SPARK_FACING := tests/ml tests/files tests/release tests/test_spark_internals.py \
   tests/cluster/test_shards.py tests/cluster/test_routes.py \
   tests/cluster/storing/test_checkpoints.py tests/cli/test_commands.py
+# Slow, and of nothing in Spark that the other tests of that lane leave out.
+NEWEST_ONLY := adult_trains flights_null_labels a_million_features after_its_driver_is_killed \
+  load_in_a_new_process a_reading_of_their_own
 OVER_CONNECT := tests/connect tests/cli/test_commands.py::test_an_initial_model_gains_trees \
   tests/ml/test_kinds.py::test_over_any_session_strings_are_classes_and_are_calibrated \
   tests/files/test_reading.py::test_a_folder_is_read_to_its_depth_and_a_glob_to_its_matches \
@@ -49,7 +52,8 @@ test-install: java $(VENV)/.test
 	$(BIN)/python -m pytest tests/cli -m install $(ARGS)
 
 test-spark35: java $(SPARK35)/.test
-	PATH="$(abspath $(SPARK35)/bin):$$PATH" $(SPARK35)/bin/python -m pytest $(SPARK_FACING) $(ARGS)
+	PATH="$(abspath $(SPARK35)/bin):$$PATH" $(SPARK35)/bin/python -m pytest $(SPARK_FACING) \
+	  -k "$(foreach name,$(NEWEST_ONLY),not $(name) and) test_" $(ARGS)
 
 test-yarn: java $(VENV)/.test
 	$(BIN)/python -m pytest tests/yarn -m yarn $(ARGS)

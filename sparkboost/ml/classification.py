@@ -132,4 +132,6 @@ class SparkBoostClassifier(
             )
         if values["labelCols"]:
             return objective, LabelRange(0, 1, True, "0 and 1", f"Correct those rows.{other}")
-        return objective, _class_numbers(2 if objective.link == "logit" else MAX_CLASSES, other)
+        if objective.link == "logit":
+            return objective, _class_numbers(2, f" For more than two, unset objective.{other}")
+        return objective, _class_numbers(MAX_CLASSES, other)

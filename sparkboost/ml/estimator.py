@@ -163,4 +163,4 @@ class SparkBoostEstimator(
     def _model(self, trained: tuple[Ensemble, TrainingSummary | None]) -> Fitted:
         model = self._model_class(Booster(trained[0]))
         model._summary = trained[1]
-        return self._copyValues(model._resetUid(self.uid))
+        return self._copyValues(model._resetUid(self.uid))._adopt_kind()

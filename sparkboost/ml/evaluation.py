@@ -3,6 +3,7 @@
 import math
 from typing import Any, TypeVar
 
+import numpy as np
 from pyspark import keyword_only
 from pyspark.ml.evaluation import Evaluator
 from pyspark.ml.param import Param, Params, TypeConverters
@@ -18,7 +19,12 @@ from sparkboost.ml.inputs.targets import USUAL_CENSOR
 from sparkboost.ml.model import require_batch_frame
 from sparkboost.ml.params.base import declare
 from sparkboost.ml.params.declarations import DECLARED
-from sparkboost.ml.predictions import OF_QUANTILES, measure_predictions, named_metric
+from sparkboost.ml.predictions import (
+    OF_QUANTILES,
+    measure_predictions,
+    named_metric,
+    noted_parameters,
+)
 
 Self = TypeVar("Self", bound="_MetricEvaluator")
 
@@ -161,13 +167,25 @@ class SparkBoostEvaluator(_MetricEvaluator, HasProbabilityCol):
         return self.getOrDefault(self.tweedieVariancePower)
 
     def isLargerBetter(self) -> bool:
-        metric, _ = named_metric(self.getMetricName(), self._parameters())
+        metric, _ = named_metric(self.getMetricName(), self._parameters({}))
         if isinstance(metric, Coverage):
             raise InputError("Neither more nor less coverage is better. Tune by quantile.")
         return metric.higher_is_better
 
-    def _parameters(self) -> Parameters:
-        return {DECLARED[own].xgboost[0]: self.getOrDefault(own) for own in _LOSS_PARAMETERS}
+    def _parameters(self, noted: dict[str, Any]) -> Parameters:
+        """Those of the model that scored the rows stand in for the unset ones."""
+        parameters = {}
+        for own, stems in _LOSS_PARAMETERS.items():
+            key, given = DECLARED[own].xgboost[0], self.getOrDefault(own)
+            parameters[key] = (
+                noted.get(own, given) if self.getMetricName().startswith(stems) else given
+            )
+            if self.isSet(own) and set(np.ravel(given)) != set(np.ravel(parameters[key])):
+                raise InputError(
+                    f"{own} is {given!r}, but the model that scored these rows has "
+                    f"{parameters[key]!r}. Unset it, and the model's is used."
+                )
+        return parameters
 
     def _evaluate(self, dataset: DataFrame) -> float:
         require_batch_frame(dataset, "evaluate")
@@ -180,7 +198,13 @@ class SparkBoostEvaluator(_MetricEvaluator, HasProbabilityCol):
                 raise InputError(f"{own}={values[own]!r} has no effect on {name}. Unset it.")
         if values["handleInvalid"] not in ("error", "skip"):
             raise InputError(f"handleInvalid is {values['handleInvalid']!r}. Use error or skip.")
-        score = measure_predictions(dataset, values, name, self._parameters())
+        noted = noted_parameters(dataset, values)
+        if ("aftScale" in noted or values["censorCol"] != USUAL_CENSOR) and not name.startswith(
+            "aft-"
+        ):
+            raise InputError(f"{name} would disregard censorCol. Use aft-nloglik or aft-deviance.")
+        parameters = self._parameters(noted)
+        score = measure_predictions(dataset, values, name, parameters)
         if math.isnan(score):  # a tuner would take it for the best
             raise InputError(
                 f"The {name} of these rows is not a number. That happens with a label of 0 for "

@@ -24,11 +24,12 @@ from sparkboost.core.model.formats.document import Field, damaged
 from sparkboost.core.model.formats.files import PathLike
 from sparkboost.core.model.importance import used_importance
 from sparkboost.ml import outputs, scoring, sql_function
-from sparkboost.ml.inputs import targets
+from sparkboost.ml.inputs import columns, levels, targets
 from sparkboost.ml.measuring import measure
 from sparkboost.ml.params.configuring import PROBABILITY_LINKS, make_metrics
 from sparkboost.ml.params.declarations import DECLARED
 from sparkboost.ml.params.generated import CommonParams
+from sparkboost.ml.params.predicting import kind_parameters
 from sparkboost.ml.review import contributions
 from sparkboost.ml.review.dependence import dependence_on
 from sparkboost.ml.saving import lightgbm_models, xgboost_models
@@ -64,6 +65,14 @@ class SparkBoostModel(CommonParams, Model, MLWritable, MLReadable[Any]):
         self._check_suits(booster.ensemble)
         self._booster = booster
         self._summary: TrainingSummary | None = None
+        self._adopt_kind()
+
+    def _adopt_kind(self: Self) -> Self:
+        """So that the getters are true of a model that was imported, or went on from another."""
+        known = kind_parameters(self._booster.ensemble) | {"calibration": self._booster.calibration}
+        return self._setDefault(
+            **{name: own for name, own in known.items() if own and self.hasParam(name)}
+        )
 
     def __repr__(self) -> str:
         return (
@@ -285,6 +294,8 @@ class SparkBoostModel(CommonParams, Model, MLWritable, MLReadable[Any]):
         margins = F.array(scores["calibrated"]) if model.num_outputs == 1 else scores["calibrated"]
         margins = margins if more is None else F.concat(margins, more)
         known = model.schema.label_levels
+        if model.schema.has_text_labels:
+            levels.require_words(columns.find(rows.schema, self._value("labelCol"), "labelCol"))
         return measure(rows, margins, self._roles(), chosen, model.link, label_range, known)
 
     def _roles(self) -> dict[str, Any]:

@@ -1,5 +1,8 @@
 """The columns that `transform` adds: which of them a model has, and each from the scores."""
 
+import json
+from typing import Any
+
 import numpy as np
 from pyspark.ml.functions import array_to_vector
 from pyspark.ml.linalg import SparseVector, VectorUDT
@@ -11,6 +14,7 @@ from sparkboost.core.model.ensemble import Ensemble
 from sparkboost.ml.inputs import classes, columns, levels
 from sparkboost.ml.params.base import DeclaredParams
 from sparkboost.ml.params.declarations import DECLARED
+from sparkboost.ml.params.predicting import kind_parameters
 from sparkboost.ml.scoring import Score, score
 
 # Each with the output of the `Scorer` that it is made of.
@@ -24,6 +28,7 @@ _SOURCES = {
     "leafCol": "leaves",
     "contribCol": "shap",
 }
+MODEL_NOTE, NOTED_OUTPUTS = "sparkboost.model", ("predictionCol", "probabilityCol", "quantilesCol")
 _MAX_DENSE_WIDTH = 1024  # of a model whose SHAP vectors are dense
 
 
@@ -64,7 +69,8 @@ def transform(
     levels.refuse_other_label_codes(df.schema, label, schema.label_levels)
     indexed = []
     if (name := names.pop("indexedLabelCol", None)) and label.lower() in map(str.lower, df.columns):
-        indexed = [levels.label_as_trained(df.schema, label, schema.label_levels).alias(name)]
+        numbers = levels.label_as_trained(df.schema, label, schema.label_levels)
+        indexed = [numbers.alias(name, metadata=levels.as_metadata(schema.label_levels))]
     if not names:
         return df.select("*", *indexed)
     sources = _SOURCES | ({} if is_classifier else {"predictionCol": "linked"})
@@ -77,12 +83,18 @@ def transform(
         column = _output(model, parameter, F.col(scores)[sources[parameter]])
         if keyed:
             column = F.when(F.col(scores).isNotNull(), column)
-        if parameter == "predictionCol" and schema.has_text_labels:
-            outputs.append(column.alias(name, metadata=levels.as_metadata(schema.label_levels)))
-        else:
-            outputs.append(column.alias(name))
+        notes = _notes(model, parameter)
+        outputs.append(column.alias(name, metadata=notes) if notes else column.alias(name))
     scored = rows.withColumn(scores, struct).select("*", *outputs, *indexed)
     return columns.without_helpers(scored.drop(scores))
+
+
+def _notes(model: Ensemble, parameter: str) -> dict[str, Any]:
+    """What an evaluator needs to know of the model, as a column's metadata."""
+    if parameter == "predictionCol" and model.schema.has_text_labels:
+        return levels.as_metadata(model.schema.label_levels)
+    noted = kind_parameters(model)
+    return {MODEL_NOTE: json.dumps(noted)} if noted and parameter in NOTED_OUTPUTS else {}
 
 
 def _output(model: Ensemble, parameter: str, values: Column) -> Column:

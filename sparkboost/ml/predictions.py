@@ -1,11 +1,13 @@
 """Built-in metrics from the columns that `transform` adds, when the model is not at hand."""
 
+import json
 import sys
 from contextlib import suppress
 from typing import Any
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
+from pyspark.sql.types import NullType, StructField
 
 from sparkboost.core.config import MAX_CLASSES
 from sparkboost.core.data.labels import LabelRange
@@ -18,7 +20,10 @@ from sparkboost.core.losses.ranking import PairwiseRanking
 from sparkboost.core.losses.survival import AcceleratedFailureTime
 from sparkboost.ml.inputs import columns, levels
 from sparkboost.ml.inputs.faults import ARE_SCORES
+from sparkboost.ml.inputs.targets import in_order_of
 from sparkboost.ml.measuring import measure
+from sparkboost.ml.outputs import MODEL_NOTE, NOTED_OUTPUTS
+from sparkboost.ml.params.declarations import DECLARED
 from sparkboost.worker.batches.measuring import WrongClass
 
 _RANKING, _SURVIVAL = "ranking", "survival"
@@ -58,17 +63,50 @@ def named_metric(name: str, given: Parameters) -> tuple[Metric, str]:
     )
 
 
+def noted_parameters(df: DataFrame, values: dict[str, Any]) -> dict[str, Any]:
+    """The model's `kind_parameters`, if `transform` has noted any on these columns."""
+    fields = (_field(df, values.get(own) or "") for own in NOTED_OUTPUTS)
+    notes = [field.metadata[MODEL_NOTE] for field in fields if MODEL_NOTE in field.metadata]
+    return json.loads(notes[0]) if notes else {}
+
+
+def _with_targets(df: DataFrame, values: dict[str, Any]) -> tuple[dict[str, Any], int | None]:
+    """All of a model's targets in its order, or the position of the one that `labelCol` names."""
+    if not (noted := noted_parameters(df, values).get("labelCols")):
+        return values, None
+    names, label = [name.lower() for name in noted], values["labelCol"].lower()
+    if not values.get("labelCols") and label in names:
+        return values, names.index(label)
+    if not values.get("labelCols") and label != DECLARED["labelCol"].default:
+        raise InputError(
+            f"labelCol is {values['labelCol']!r}, but these are predictions of {noted}. Name one "
+            "of those, or give labelCols a column for each."
+        )
+    return values | {"labelCols": in_order_of(noted, values.get("labelCols"))}, None
+
+
+def _field(df: DataFrame, name: str) -> StructField:
+    """One without metadata, if there is no such column."""
+    found = (field for field in df.schema if field.name.lower() == name.lower())
+    return next(found, StructField(name, NullType()))
+
+
 def measure_predictions(
     df: DataFrame, values: dict[str, Any], name: str, parameters: Parameters
 ) -> float:
     """`values` names the columns."""
     (metric, kind), needs_margins = named_metric(name, parameters), name in _OF_PROBABILITIES
+    values, only = _with_targets(df, values)
     targets = tuple(values.get("labelCols") or ())
-    if targets and kind not in ("identity", "logit", "log"):
-        raise InputError(f"labelCols cannot go with {name} on these settings. Use labelCol.")
+    if (targets or only is not None) and kind not in ("identity", "logit", "log"):
+        raise InputError(
+            f"metricName={name!r} does not suit labelCols, whose targets have one number each. "
+            "Use rmse or its like, or for labels logloss, error or auc."
+        )
     source = _source(df, values, kind) if needs_margins else "predictionCol"
     source = "quantilesCol" if kind == "sorted" else source
     scores = columns.offsets(df.schema, values[source], source)
+    scores = scores if only is None else F.slice(scores, only + 1, 1)
     if values.get("handleInvalid") == "skip":
         df = df.where(
             columns.column_of(columns.find(df.schema, values[source], source)).isNotNull()
@@ -85,8 +123,10 @@ def measure_predictions(
     elif kind == _SURVIVAL:
         scores = F.transform(scores, lambda time: F.log(time))
     # A classifier of strings notes its classes on its predictions.
-    noted = [field for field in df.schema if field.name.lower() == values["predictionCol"].lower()]
-    known = levels.label_levels(noted[0]) if noted else ()
+    known = levels.label_levels(_field(df, values["predictionCol"]))
+    if not known and columns.holds_text(label := _field(df, values["labelCol"])) and not targets:
+        fix = "For strings, keep the model's predictionCol, whose metadata lists the classes."
+        raise columns.wrong_type(label, "labelCol", "numbers", fix)
     chosen, wanted = for_targets((metric,), targets), None if link == "softmax" else width
     return measure(df, scores, own, chosen, link, _LABELS[kind], known, wanted)[name]
 

@@ -32,7 +32,8 @@ class SparkBoostRegressionModel(RegressorParams, SparkBoostModel):
     def _evaluation(self) -> tuple[LabelRange, list[str]]:
         model = self.booster.ensemble
         make = REGRESSION.get(model.objective, REGRESSION["reg:squarederror"])
-        objective, more = make(self._checked_values()), ["rmse", "mae"]
+        objective = make(self._checked_values())
+        more = ["rmse", "mae"] if 0.5 in (model.quantiles or [0.5]) else []
         if model.is_survival:
             more = ["aft-deviance"]
         elif model.quantiles or self.booster.calibration == "conformal":

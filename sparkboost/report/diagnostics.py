@@ -1,6 +1,6 @@
 """Figures of how predictions compare with labels."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -31,10 +31,15 @@ def plot_roc(labels: np.ndarray, probabilities: np.ndarray) -> Figure:
     return figure
 
 
-def plot_calibration(curves: Mapping[str, tuple[np.ndarray, np.ndarray]]) -> Figure:
-    """Labels and probabilities by name, the model's own last. A point is a tenth of the rows."""
+def plot_calibration(
+    labels: np.ndarray,
+    probabilities: np.ndarray,
+    before: tuple[np.ndarray, np.ndarray] | None = None,
+) -> Figure:
+    """A point is a tenth of the rows, by probability. `before` has both without calibration."""
     (figure, axes), highest = _panel(), 0.0
-    for name, color in zip(reversed(list(curves)), style.AFTER_AND_BEFORE, strict=False):
+    curves = {"calibrated": (labels, probabilities)} | ({"before": before} if before else {})
+    for name, color in zip(curves, style.AFTER_AND_BEFORE, strict=False):
         labels, probabilities = curves[name]
         bins = np.searchsorted(np.quantile(probabilities, np.arange(1, 10) / 10), probabilities)
         members = [bins == at for at in np.unique(bins)]

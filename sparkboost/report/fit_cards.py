@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from matplotlib.figure import Figure
 
 from sparkboost.core.data.row_sample import RowSample
 from sparkboost.core.losses.links import LINKS
@@ -13,8 +14,6 @@ from sparkboost.report.markup import row
 from sparkboost.report.wording import printable
 
 _SHOWN_TARGETS = 6
-
-Stages = dict[str, np.ndarray]  # the predictions [rows, outputs], after any uncalibrated ones
 
 
 def fit_cards(
@@ -28,15 +27,13 @@ def fit_cards(
         return ""
     margins = ensemble.margins(sample.features, sample.offsets)
     predictions = ensemble.predictions(margins)
-    stages = {"the model": predictions}
-    if ensemble.calibration is not None:
-        stages = {"before": LINKS[ensemble.link].to_prediction(margins), "calibrated": predictions}
+    before = None if ensemble.calibration is None else LINKS[ensemble.link].to_prediction(margins)
     names = [str(name) for name in class_names or range(max(ensemble.num_outputs, 2))]
     note = f"On {len(labels):,} {sample_name}{'' if sample.weights is None else ', unweighted'}."
     if ensemble.targets:
-        return _targets(ensemble, labels.reshape(len(labels), -1), stages, note)
+        return _targets(ensemble, labels.reshape(len(labels), -1), predictions, before, note)
     if ensemble.quantiles:
-        coverage = range_plots.plot_coverage(ensemble.quantiles, labels, stages)
+        coverage = range_plots.plot_coverage(ensemble.quantiles, labels, predictions, before)
         ranges = range_plots.plot_ranges(labels, predictions)
         return row(
             card(
@@ -51,7 +48,7 @@ def fit_cards(
             ),
         )
     if ensemble.num_outputs > 1:
-        return _classes(labels, stages, names, note)
+        return _classes(labels, predictions, before, names, note)
     scores = predictions[:, 0]
     if ensemble.is_survival:
         figure = range_plots.plot_survival(labels, scores)
@@ -63,9 +60,10 @@ def fit_cards(
         )
     if ensemble.link == "logit" and np.isin(labels, (0, 1)).all():
         confusion = diagnostics.plot_confusion(labels, scores > threshold, names)
+        calibration = _calibration(labels, predictions, before, 0)
         return row(
             card("ROC curve", note, diagnostics.plot_roc(labels, scores)),
-            _calibration("Calibration", "Each point is a tenth of the rows.", labels, stages, 0),
+            card("Calibration", "Each point is a tenth of the rows.", calibration),
             card("Confusion matrix", f"At a threshold of {threshold:g}.", confusion),
         )
     spread = diagnostics.plot_residual_spread(labels, scores)
@@ -77,31 +75,45 @@ def fit_cards(
     )
 
 
-def _calibration(title: str, note: str, labels: np.ndarray, stages: Stages, output: int) -> str:
-    curves = {name: (labels, own[:, output]) for name, own in stages.items()}
-    return card(title, note, diagnostics.plot_calibration(curves))
+def _calibration(
+    labels: np.ndarray, predictions: np.ndarray, before: np.ndarray | None, output: int
+) -> Figure:
+    earlier = None if before is None else (labels, before[:, output])
+    return diagnostics.plot_calibration(labels, predictions[:, output], earlier)
 
 
-def _classes(labels: np.ndarray, stages: Stages, names: list[str], note: str) -> str:
-    *_, predictions = stages.values()
+def _classes(
+    labels: np.ndarray,
+    predictions: np.ndarray,
+    before: np.ndarray | None,
+    names: list[str],
+    note: str,
+) -> str:
+    def likeliest(shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return labels == shares.argmax(axis=1), shares.max(axis=1)
+
     confusion = diagnostics.plot_confusion(labels, predictions.argmax(axis=1), names)
-    curves = {name: (labels == own.argmax(axis=1), own.max(axis=1)) for name, own in stages.items()}
+    earlier = None if before is None else likeliest(before)
+    calibration = diagnostics.plot_calibration(*likeliest(predictions), earlier)
     return row(
         card("Confusion matrix", note, confusion),
-        card(
-            "Calibration",
-            "How often the likeliest class is the true one.",
-            diagnostics.plot_calibration(curves),
-        ),
+        card("Calibration", "How often the likeliest class is the true one.", calibration),
     )
 
 
-def _targets(ensemble: Ensemble, labels: np.ndarray, stages: Stages, note: str) -> str:
-    (*_, predictions), cards = stages.values(), []
+def _targets(
+    ensemble: Ensemble,
+    labels: np.ndarray,
+    predictions: np.ndarray,
+    before: np.ndarray | None,
+    note: str,
+) -> str:
+    cards = []
     for at, target in enumerate(ensemble.targets[:_SHOWN_TARGETS]):
         name = printable(target, 60)
         if ensemble.link == "logit":
-            cards.append(_calibration(f"Calibration of {name}", note, labels[:, at], stages, at))
+            figure = _calibration(labels[:, at], predictions, before, at)
+            cards.append(card(f"Calibration of {name}", note, figure))
         else:
             figure = diagnostics.plot_fit(labels[:, at], predictions[:, at])
             cards.append(card(f"{name} against its prediction", note, figure))

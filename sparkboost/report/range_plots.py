@@ -12,19 +12,18 @@ _THIRDS = {"shortest": style.ORANGE, "middle": style.MUTED, "longest": style.BLU
 
 
 def plot_coverage(
-    levels: Sequence[float], labels: np.ndarray, quantiles: dict[str, np.ndarray]
+    levels: Sequence[float], labels: np.ndarray, quantiles: np.ndarray, before: np.ndarray | None
 ) -> Figure:
-    """`quantiles` are [rows, levels], by the name of a stage of the model. The last is its own."""
+    """`quantiles` are [rows, levels], and so are those from `before` any calibration."""
     figure, (axes,) = style.panels()
-    for (name, own), color in zip(
-        reversed(quantiles.items()), style.AFTER_AND_BEFORE, strict=False
-    ):
+    stages = {"calibrated": quantiles} | ({} if before is None else {"before": before})
+    for (name, own), color in zip(stages.items(), style.AFTER_AND_BEFORE, strict=False):
         excess = 100 * ((labels[:, None] <= own).mean(axis=0) - levels)
         axes.plot(levels, excess, color=color, marker="o", markersize=4, label=name)
     axes.axhline(0, color=style.MUTED, linestyle=":", linewidth=1)
     axes.set_xlim(0, 1)
     style.name_axes(axes, "quantile", "points of coverage too many")
-    if len(quantiles) > 1:
+    if before is not None:
         style.legend(axes)
     return figure
 

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from sklearn.metrics import log_loss, mean_pinball_loss
 
-from sparkboost import Booster
+from sparkboost import Booster, SparkBoostClassificationModel
 from tests.support.kinds import table
 from tests.support.prediction_quality import survival_loss
 
@@ -60,7 +60,7 @@ def test_conformal_quantiles(whole_way, run, tmp_path):
     assert Booster.load_xgboost(tmp_path / "x.json").quantiles == [0.1, 0.5, 0.9]
 
 
-def test_several_calibrated_labels_with_a_threshold(whole_way):
+def test_several_calibrated_labels_with_a_threshold(whole_way, run, rows, tmp_path):
     flags = ("calibration=sigmoid", "threshold=0.3", "--labels", "DEAR,<i>", *HOLDING)
     expected, scored, scores, saved, page = whole_way(*flags)
     np.testing.assert_allclose(np.stack(scored["_probability"]), expected)
@@ -69,6 +69,14 @@ def test_several_calibrated_labels_with_a_threshold(whole_way):
     assert saved["task"] == "classify"
     assert "<i>" not in page
     assert all(title in page for title in ("<td>&lt;i&gt;</td>", "Calibration of dear"))
+    more = ("--initial-model", tmp_path / "model", "--set", "maxIter=1", *HOLDING)
+    run("train", *rows, "--output", tmp_path / "more", *more)
+    longer = SparkBoostClassificationModel.load(str(tmp_path / "more"))
+    assert (longer.getNumTrees, longer.getThreshold(), longer.getCalibration()) == (
+        8,
+        0.3,
+        "sigmoid",
+    )
 
 
 def test_survival(whole_way):
@@ -89,6 +97,8 @@ def test_several_numbers_are_targets_to_regress(run, rows, tmp_path):
     saved = json.loads((tmp_path / "model" / "metrics.json").read_text())
     assert saved["task"] == "regress"
     assert saved["baseline"]["train"]["rmse[price]"] == pytest.approx(ROWS.price.std(ddof=0))
+    page = (tmp_path / "model" / "report.html").read_text()
+    assert "always predicts for each target the mean label of the training rows" in page
     assert "Targets    price, dear" in run("inspect", "--model", tmp_path / "model").out
 
 

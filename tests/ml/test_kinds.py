@@ -100,7 +100,7 @@ def test_threshold_decides_the_class_and_its_setter_unsets_thresholds(df):
 
 
 def test_quantiles_come_as_a_vector_with_the_middle_one_as_the_prediction(df):
-    model, alphas = model_of("quantiles"), [0.1, 0.5, 0.9]
+    model, alphas = model_of("quantiles"), [0.5, 0.1, 0.9]
     expected = model.booster.predict(ROWS)
     quantiles, middle = outputs(model, df, "quantiles", "prediction")
     np.testing.assert_allclose(quantiles, expected)
@@ -109,7 +109,8 @@ def test_quantiles_come_as_a_vector_with_the_middle_one_as_the_prediction(df):
     scores = model.evaluate(df)
     assert scores["coverage"] == pytest.approx(ROWS.price.between(*expected.T[::2]).mean())
     evaluator = SparkBoostEvaluator(metricName="quantile", labelCol="price", quantileAlpha=alphas)
-    assert evaluator.evaluate(model.transform(df)) == pytest.approx(scores["quantile"])
+    without_notes = model.transform(df).withMetadata("quantiles", {}).drop("prediction")
+    assert evaluator.evaluate(without_notes) == pytest.approx(scores["quantile"])
 
 
 def test_several_labels_come_as_vectors_with_scores_for_each(df):
@@ -122,10 +123,18 @@ def test_several_labels_come_as_vectors_with_scores_for_each(df):
     scores = model.setLabelCols(["rare", "dear"]).evaluate(df)
     assert scores["error"] == pytest.approx(metrics.hamming_loss(labels, chosen))
     assert scores["logloss[rare]"] == pytest.approx(metrics.log_loss(ROWS.rare, shares[:, 1]))
-    evaluator = SparkBoostEvaluator(metricName="logloss", labelCols=["dear", "rare"])
-    assert evaluator.evaluate(model.transform(df)) == pytest.approx(scores["logloss"])
+    scored, evaluator = model.transform(df), SparkBoostEvaluator(metricName="logloss")
+    for name, choice in {
+        "": {"labelCols": ["rare", "dear"]},
+        "[dear]": {"labelCol": "dear"},
+    }.items():
+        found = evaluator.copy().setParams(**choice).evaluate(scored)
+        assert found == pytest.approx(scores[f"logloss{name}"])
+    with pytest.raises(InputError, match="labelCol is 'failed', but these are predictions of"):
+        evaluator.setLabelCol("failed").evaluate(scored)
+    plain = df.withColumn("prediction", F.array("a", "a"))
     with pytest.raises(InputError, match="has 2 values a row, and this metric needs 1"):
-        SparkBoostEvaluator(labelCol="dear").evaluate(model.transform(df))
+        SparkBoostEvaluator(labelCol="dear").evaluate(plain)
 
 
 def test_a_list_of_one_target_still_gives_a_vector(df):
@@ -140,8 +149,13 @@ def test_survival_is_measured_by_its_likelihood(df):
     signed = ROWS.days * (2 * ROWS.failed - 1)
     loss = survival_loss(signed, model.booster.predict(ROWS), "extreme", 0.8).mean()
     assert model.evaluate(df)["aft-nloglik"] == pytest.approx(loss)
-    evaluator = SparkBoostEvaluator(metricName="aft-nloglik", **KINDS["survival"][1])
+    evaluator = SparkBoostEvaluator(metricName="aft-nloglik", labelCol="days", censorCol="failed")
     assert evaluator.evaluate(model.transform(df)) == pytest.approx(loss)
+    with pytest.raises(InputError, match=r"aftScale is 2.0, but the model .* has 0.8"):
+        evaluator.setParams(aftScale=2).evaluate(model.transform(df))
+    with pytest.raises(InputError, match="rmse would disregard censorCol"):
+        SparkBoostEvaluator(labelCol="days").evaluate(model.transform(df))
+    assert type(model)(model.booster).getAftDistribution() == "extreme"
 
 
 def test_settings_that_share_their_jobs_are_each_calibrated_on_their_own_trees(df):

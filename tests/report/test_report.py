@@ -36,7 +36,7 @@ def record(**changes):
 
 
 def baseline(scores):
-    return Baseline(scores, frozenset({"auc"}), "train", np.array([0.25]), None, None)
+    return Baseline(scores, frozenset({"auc"}), "train", "0.25, the mean label", None)
 
 
 def test_a_binary_report_has_every_section_and_names_stay_text():
@@ -168,7 +168,9 @@ def test_a_score_is_marked_where_it_does_not_beat_the_baseline():
     ],
 )
 def test_the_scores_say_which_rows_they_are_from(rows, said):
-    note = provenance(baseline({}), rows, {"train": 90, "validation": 10}, stopped_early=True)
+    note = provenance(
+        baseline({}), rows, {"train": 90, "validation": 10}, True, is_calibrated=False
+    )
     assert said in note
     assert "always predicts 0.25, the mean label of the training rows" in note
 

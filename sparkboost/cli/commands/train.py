@@ -93,6 +93,7 @@ def run(args: argparse.Namespace) -> None:
                 spark, ReadOptions.from_arguments(args), args.input, args.validation
             )
             frame, manifest, initial = _read(spark, args, parameters, cleanup)
+            parameters = _with_threshold_of(initial, parameters)
             estimator = estimator_class(manifest.task)(**parameters, **_column_params(manifest))
             _name_outputs(estimator.setInitialModel(initial), frame)
             frame, parts = _with_validation(spark, frame, manifest, estimator, args, cleanup)
@@ -182,6 +183,13 @@ def check_columns_are_kept(args: argparse.Namespace, manifest: Manifest) -> None
                 f"{flag} is {listed(given)}, but --initial-model fixes the task and the columns"
                 f"{f', and has {listed(own)}' if own else ''}. Leave out {flag}."
             )
+
+
+def _with_threshold_of(initial: Any, parameters: dict[str, Any]) -> dict[str, Any]:
+    is_kept = initial and initial.hasParam("threshold") and initial.isSet("threshold")
+    if not is_kept or "thresholds" in parameters:
+        return parameters
+    return {"threshold": initial.getThreshold()} | parameters
 
 
 def _column_params(manifest: Manifest) -> dict[str, Any]:

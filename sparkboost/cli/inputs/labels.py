@@ -166,8 +166,10 @@ def encode_labels(frame: DataFrame, manifest: Manifest) -> DataFrame:
         classes = classes.cast("array<double>")
     # Spark 3.5's F.array_position takes no column as the value.
     indices = (F.call_function("array_position", classes, values) - 1).cast("double")
-    # So the model has every class, and its name, even if the split leaves one no training row.
-    nominal = as_metadata(manifest.class_names or ())
+    # So the model has every class, and any name, even if the split leaves one no training row.
+    nominal = as_metadata(names := manifest.class_names or [])
+    if manifest.label_kind == "number" and names == list(map(str, range(len(names)))):
+        nominal = {"ml_attr": {"type": "nominal", "num_vals": len(names)}}
     return frame.withColumn(manifest.label, indices.alias(manifest.label, metadata=nominal))
 
 

@@ -22,7 +22,7 @@ from sparkboost.core.errors import InputError
 from sparkboost.core.losses.survival import AcceleratedFailureTime
 from sparkboost.files.cells.conversion import Request, read_columns
 from sparkboost.files.cells.spelling import MISSING_TEXT
-from sparkboost.files.names import listed, require_name
+from sparkboost.files.names import first_repeat, listed, require_name
 from sparkboost.files.opening import open_table
 from sparkboost.files.options import ReadOptions
 from sparkboost.files.table import Table, column
@@ -149,6 +149,8 @@ def _roles(table: Table, args: argparse.Namespace) -> tuple[list[str], list[str 
     given = args.labels or ["label" if args.label is None else args.label]
     flag = "--labels" if args.labels else "--label"
     labels = [_find(table, name, flag) for name in given]
+    if (repeat := first_repeat(labels)) is not None:
+        raise InputError(f"--labels names the column {repeat!r} twice. Keep one.")
     asked = {
         "--weight": args.weight,
         "--group": args.group or ("qid" if has_queries else None),

@@ -36,10 +36,10 @@ class ValidationSummary:
 
     @property
     def effective_rows(self) -> int:
-        """The number of equal rows that would tell as much as these weighted ones (Kish, 1965)."""
+        """The number of equal rows that would tell as much as these weighted ones."""
         squares = as_fraction(self.sums[_SQUARED_WEIGHT])
         return round(as_fraction(self.sums[_WEIGHT]) ** 2 / squares) if squares else 0
 
-    def has_class(self, label: int, target: int = 0) -> bool:
-        """With weight. Several targets have two classes each."""
-        return self.sums[_FIRST_KIND + 2 * target + label] > 0
+    def class_share(self, label: int, target: int) -> float:
+        """Of the weight. Several targets have two classes each."""
+        return self.sums[_FIRST_KIND + 2 * target + label] / self.sums[_WEIGHT]

@@ -89,10 +89,7 @@ def softmax(margins: np.ndarray) -> np.ndarray:
 
 @kernel
 def ascending(margins: np.ndarray) -> np.ndarray:
-    """Each row sorted, by insertion, since few quantiles cross.
-
-    That never raises the pinball loss (Chernozhukov, Fernández-Val and Galichon, 2010).
-    """
+    """Each row sorted, by insertion, since few quantiles cross. It never raises the loss."""
     result = np.empty(margins.shape)
     for row in range(len(margins)):
         for output in range(margins.shape[1]):

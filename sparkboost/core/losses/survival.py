@@ -1,4 +1,4 @@
-"""Accelerated failure time (Barnwal, Cho and Hocking, 2022): log(time) = margin + scale * noise.
+"""Accelerated failure time (Barnwal, Cho and Hocking, 2020): log(time) = margin + scale * noise.
 
 A label is a time, negated if the row is censored, which means that its event came later. Below,
 z is the noise that the time implies, and derivatives are of the negative log-likelihood by z.

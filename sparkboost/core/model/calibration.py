@@ -15,7 +15,7 @@ SUREST = 1e-12  # a class's probability is held this far from 0 and 1, so that i
 
 @dataclass(frozen=True, eq=False)
 class Conformal:
-    """A shift for each quantile (Romano, Patterson and Candès, 2019, theorem 2)."""
+    """A shift for each quantile (Romano, Patterson and Candès, 2019)."""
 
     shifts: np.ndarray
     first_upper: int  # the first output whose level is 0.5 or more, or else the last
@@ -48,7 +48,7 @@ class Sigmoid:
 
 @dataclass(frozen=True, eq=False)
 class Isotonic:
-    """A rising curve from each output's log-odds to a probability (Zadrozny and Elkan, 2002)."""
+    """A rising curve from each output's log-odds to a probability."""
 
     curves: tuple[np.ndarray, ...]  # each [2, points]: the log-odds, and the probabilities
 

@@ -135,6 +135,8 @@ def check(
         least_classes = max(declared, 0 if initial is None else initial.num_outputs, 2)
     has_quantiles = objective is not None and objective.link == "sorted"
     has_text = columns.holds_text(label) if initial is None else initial.schema.has_text_labels
+    if has_text:
+        levels.require_words(label)
     output_names(stage, schema.names, has_quantiles, has_text)
     return FitRequest(
         values,

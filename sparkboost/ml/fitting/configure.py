@@ -61,7 +61,7 @@ def configure(
     else:
         start = starting_model(config, schema, summary.statistics, "margins" in request.roles)
     if method := values["calibration"]:
-        check_rows(start, method, summary.statistics, values["validationIndicatorCol"])
+        check_rows(start, method, summary.statistics)
     return config, start
 
 

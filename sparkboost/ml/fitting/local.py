@@ -92,6 +92,7 @@ def fit_table(
     state, model = fit.state, fit.state.best_ensemble()
     if method := request.values["calibration"]:
         held_out = [block.rows for block in blocks if block.rows.held_out]
-        model = calibrated(model, method, lambda read, merge: read(held_out), summary.statistics)
+        model, more = calibrated(model, method, lambda read, _: read(held_out), summary.statistics)
+        warnings += more
     warnings += diagnose(state, config, summary.statistics)
     return model, state.history[state.kept_rounds - 1], warnings

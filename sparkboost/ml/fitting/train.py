@@ -77,18 +77,16 @@ class Training:
         """The model, or the one that a `maxIter` of that many rounds would have given."""
         config = replace(self.fit.config, max_iter=rounds or self.fit.config.max_iter)
         state = self.fit.state.as_if_with(config)
-        statistics = self.data.table.summary.statistics
-        with recording(into=self.warnings.copy()) as warnings:
-            for warning in diagnose(state, config, statistics):
-                warn(warning)
-        model, table, stopwatch = (
-            state.best_ensemble(),
-            self.data.table,
-            deepcopy(self.fit.stopwatch),
-        )
+        table, stopwatch = self.data.table, deepcopy(self.fit.stopwatch)
+        model, statistics = state.best_ensemble(), table.summary.statistics
+        found = diagnose(state, config, statistics)
         if method := self.request.values["calibration"]:
             with stopwatch.phase("calibrate"), described_jobs(table.session, "calibrating"):
-                model = calibrated(model, method, table.fold_held_out, statistics)
+                model, more = calibrated(model, method, table.fold_held_out, statistics)
+            found += more
+        with recording(into=self.warnings.copy()) as warnings:
+            for warning in found:
+                warn(warning)
         summary = TrainingSummary.of(state, stopwatch.seconds)
         return model, summary.with_record(
             statistics, warnings, versions_in_use(table.session.version)

@@ -71,5 +71,6 @@ def unknown_class(field: StructField, word: str, classes: Sequence[str]) -> Inpu
     shown = ", ".join(map(repr, classes[:20])) + ", ..." * (len(classes) > 20)
     return InputError(
         f"Column {field.name!r} (labelCol) has the label {word!r}, and the model's classes are "
-        f"{shown}. Correct or drop those rows."
+        f"{shown}. Correct or drop those rows. If a tuner's training fold lacked a rare class, "
+        "number the classes with StringIndexer before the tuner."
     )

@@ -84,8 +84,8 @@ def number_field(schema: T.StructType, name: str, parameter: str) -> T.StructFie
     field = find(schema, name, parameter)
     if not isinstance(field.dataType, _NUMBERS):
         fix = "Cast it to double."
-        if parameter == "labelCol" and isinstance(field.dataType, _TEXT):
-            fix = "Cast it to double. Only a classifier that is fitted to strings takes them."
+        if parameter == "labelCol":
+            fix = "Cast it to double, or to fit a classifier to string."
         raise wrong_type(field, parameter, "numbers", fix)
     return field
 

@@ -77,6 +77,12 @@ def class_count(field: StructField) -> int:
     return len(label_levels(field)) or code_count(columns.ml_attribute(field))
 
 
+def require_words(field: StructField) -> None:
+    """For a model of strings. A plain number could be a class's position, or spell its name."""
+    if not (columns.holds_text(field) or label_levels(field)):
+        raise columns.wrong_type(field, "labelCol", "strings, as in training", "Cast it to string.")
+
+
 def label_as_trained(schema: StructType, name: str, known: tuple[str, ...]) -> Column:
     """The label, in the codes of a model whose `label_levels` are `known`."""
     field = columns.find(schema, name, "labelCol")

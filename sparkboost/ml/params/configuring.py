@@ -71,7 +71,6 @@ def check_combinations(values: Values) -> None:
         ("maxBins", not is_exact, "has no meaning for treeMethod='exact'"),
         ("baseScore", values["baseMarginCol"] is None, "would be replaced by baseMarginCol"),
         ("earlyStoppingRounds", values["validationIndicatorCol"], "needs validationIndicatorCol"),
-        ("calibration", values["validationIndicatorCol"], "needs validationIndicatorCol"),
         ("labelCol", values["labelCols"] is None, "cannot go with labelCols"),
         ("checkpointInterval", values["checkpointPath"], "needs checkpointPath"),
     ]

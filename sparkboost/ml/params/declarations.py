@@ -360,7 +360,7 @@ _LEARNING = [
         "objective",
         kinds.OBJECTIVE,
         "The loss. Unset, it is binary:logistic or multi:softprob by the labels, "
-        "rank:ndcg, or reg:squarederror unless censorCol or a list in quantileAlpha implies one.",
+        "rank:ndcg, or reg:squarederror unless censorCol or quantileAlpha implies another.",
         xgboost=("objective",),
     ),
     Declaration(

@@ -7,6 +7,7 @@ from sparkboost.core.losses.links import JOINT_LINKS
 from sparkboost.core.losses.objectives import Objective, QuantileError
 from sparkboost.core.losses.survival import AcceleratedFailureTime
 from sparkboost.core.model.calibration import Conformal
+from sparkboost.core.model.ensemble import Ensemble
 from sparkboost.ml.params.declarations import DECLARED
 from sparkboost.worker.batches.scoring import ClassRule
 
@@ -15,7 +16,20 @@ def implied_objective(values: dict[str, Any]) -> str | None:
     """For a regressor whose objective is unset, by a parameter that only one objective has."""
     if values.get("censorCol"):
         return AcceleratedFailureTime.name
-    return QuantileError.name if isinstance(values.get("quantileAlpha"), list) else None
+    alpha, usual = values.get("quantileAlpha"), DECLARED["quantileAlpha"].default
+    is_conformal = values.get("calibration") == Conformal.method and alpha not in (None, usual)
+    return QuantileError.name if isinstance(alpha, list) or is_conformal else None
+
+
+def kind_parameters(model: Ensemble) -> dict[str, Any]:
+    """Those that a model's outputs cannot be read without, from its trees' own record."""
+    found: dict[str, Any] = {
+        "labelCols": list(model.targets),
+        "quantileAlpha": list(model.quantiles),
+    }
+    for name in ("aftDistribution", "aftScale"):
+        found[name] = model.objective_parameters.get(DECLARED[name].xgboost[0])
+    return {name: value for name, value in found.items() if value}
 
 
 def check_kind(values: dict[str, Any], objective: Objective | None, is_classifier: bool) -> None:
@@ -38,6 +52,11 @@ def check_kind(values: dict[str, Any], objective: Objective | None, is_classifie
         raise InputError(
             f"calibration={method!r} is for the probabilities of SparkBoostClassifier. For "
             "quantiles, use 'conformal'."
+        )
+    if not values["validationIndicatorCol"]:
+        raise InputError(
+            f"calibration={method!r} needs validationIndicatorCol. Set that to a boolean column "
+            "that is true for the rows to hold out, such as a random fifth."
         )
 
 

@@ -81,7 +81,7 @@ def _in_words(ensemble: Ensemble, constant: np.ndarray, level: Any) -> str:
     if ensemble.is_survival:
         return f"{value}, the likeliest constant for the times"
     kind = {None: "mean", 0.5: "median"}.get(level, f"{level} quantile of the")
-    return f"each target's {kind} label" if ensemble.targets else f"{value}, the {kind} label"
+    return f"{'for each target' if ensemble.targets else value + ','} the {kind} label"
 
 
 def labelled_sample(model: "SparkBoostModel", df: DataFrame, most: int, total: int) -> RowSample:

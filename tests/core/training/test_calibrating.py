@@ -79,6 +79,20 @@ def test_calibration_undoes_scale_pos_weight_and_survives_equal_scores(method):
     assert stage.fitPandas(ROWS).predict(NEW) == pytest.approx(HELD_OUT.rare.mean(), abs=0.005)
 
 
+def test_validation_rows_that_contradict_the_model_do_not_reverse_it(caplog):
+    rows = ROWS.assign(dear=ROWS.dear ^ ROWS.held)
+    booster = estimator("words", labelCol="dear", calibration="sigmoid").fitPandas(rows)
+    np.testing.assert_array_equal(booster.predict(NEW), booster.uncalibrated().predict(NEW))
+    assert "is left uncalibrated" in caplog.text
+
+
+def test_a_class_with_few_validation_rows_gets_a_warning(caplog):
+    estimator("words").fitPandas(ROWS)
+    assert not caplog.text
+    estimator("labels").fitPandas(few := ROWS.assign(held=ROWS.id < 30))
+    assert f"only {few.rare[:30].sum()} validation rows of the class 1 of 'rare'" in caplog.text
+
+
 @given(st.lists(st.tuples(st.floats(-9, 9), st.booleans(), st.integers(0, 2)), min_size=1))
 def test_a_score_table_is_bounded_and_the_same_for_any_split_of_its_rows(rows):
     scores, labels, parts = map(np.array, zip(*rows, strict=True))
@@ -94,8 +108,7 @@ def test_a_score_table_is_bounded_and_the_same_for_any_split_of_its_rows(rows):
 
 @pytest.mark.parametrize("levels", [0.9, [0.05, 0.5, 0.95], [0.1, 0.2, 0.3, 0.8, 0.9]])
 def test_a_shift_is_the_order_statistic_of_its_residuals(levels):
-    stage = estimator("quantiles", objective="reg:quantileerror", quantileAlpha=levels)
-    booster = stage.fitPandas(ROWS)
+    booster = estimator("quantiles", quantileAlpha=levels).fitPandas(ROWS)
     plain = booster.uncalibrated().predict(HELD_OUT).reshape(300, -1)
     residuals, alphas = np.sort(HELD_OUT[["price"]].to_numpy() - plain, axis=0), np.ravel(levels)
     ranks = np.where(alphas < 0.5, np.floor(301 * alphas), np.ceil(301 * alphas)).astype(int)
@@ -157,7 +170,7 @@ def test_shifted_quantiles_never_cross_and_only_ever_give_way_outwards(numbers, 
             ROWS.assign(weight=1 + 1e4 * (ROWS.id == 0)),
             "300, whose weights make them worth 1",
         ),
-        ("words", {}, ROWS.assign(held=False), "there are none. Make column 'held' true"),
+        ("words", {}, ROWS.assign(held=False), "there are none. Hold out more"),
         ("words", {"weightCol": "weight"}, ROWS.assign(weight=~ROWS.held), "have the weight 0"),
         ("words", {}, ROWS.assign(held=ROWS.held & (ROWS.price > 0)), "the class 'small'"),
         ("labels", {}, ROWS.assign(held=ROWS.held & ~ROWS.rare), "the class 1 of 'rare'"),

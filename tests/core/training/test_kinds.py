@@ -228,6 +228,7 @@ def test_bad_input_is_refused_by_name(kind, changes, rows, message):
             "initial model has [0.1, 0.5, 0.9]",
         ),
         ("targets", {"labelCols": ["share", "days"]}, ROWS, "has the targets ['price', 'share']"),
+        ("words", {"labelCol": "dear"}, ROWS, "must hold strings, as in training"),
         ("words", {}, spoiled("size", "huge"), "has the label 'huge', and the model's classes"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -62,8 +62,8 @@ def with_short_vectors(df):
         (lambda df: df.withColumn("held", F.lit(True)), "no training rows: column 'held' is true"),
         (lambda df: df.withColumn("weight", F.lit(0)), "weights in column 'weight' are zero"),
         (
-            lambda df: df.withColumn("label", F.col("word")),
-            "'label' (labelCol) has the type string",
+            lambda df: df.withColumn("label", F.current_date()),
+            "'label' (labelCol) has the type date",
         ),
         (lambda df: df.withColumn("held", F.lit(0)), "has the type int, but must hold booleans"),
         (lambda df: df.withColumn("features", F.lit(1.5)), "use featuresCols=['features', ...]"),

@@ -1,34 +1,63 @@
 """The calibrations by name, and what each needs of the validation rows."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from sparkboost.core.data.statistics import DataStatistics
 from sparkboost.core.errors import InputError
-from sparkboost.core.model.calibration import Conformal, Isotonic, Sigmoid
+from sparkboost.core.model.calibration import Calibration, Conformal, Isotonic, Sigmoid
 from sparkboost.core.model.ensemble import Ensemble
 from sparkboost.core.training.calibrating.conformal import fit_conformal, rows_needed
-from sparkboost.core.training.calibrating.probabilities import fit_isotonic, fit_sigmoid
+from sparkboost.core.training.calibrating.probabilities import UNCHANGED, fit_isotonic, fit_sigmoid
 from sparkboost.core.training.calibrating.rows import Fold, Scoring
 
-METHODS = {
+METHODS: dict[str, Callable[[Fold, Scoring, int], Calibration]] = {
     Sigmoid.method: fit_sigmoid,
     Isotonic.method: fit_isotonic,
     Conformal.method: fit_conformal,
 }
+_FEW_ROWS = {Sigmoid.method: 10, Isotonic.method: 30}  # of a class
 
 
-def calibrated(model: Ensemble, method: str, fold: Fold, statistics: DataStatistics) -> Ensemble:
+def calibrated(
+    model: Ensemble, method: str, fold: Fold, statistics: DataStatistics
+) -> tuple[Ensemble, list[str]]:
+    """Also returns the warnings."""
     validation = statistics.validation
     found = METHODS[method](fold, Scoring.of(model, validation), validation.effective_rows)
-    return replace(model, calibration=found)  # type: ignore[arg-type]
+    warnings = []
+    if method in _FEW_ROWS:
+        rows, name = min(_rows_by_class(model, statistics))
+        if rows < _FEW_ROWS[method] - 0.5:
+            warnings.append(
+                f"calibration={method!r} has only {rows:.0f} validation rows of the class {name}, "
+                "so its probabilities are rough. Hold out more rows, or unset it."
+            )
+    if isinstance(found, Sigmoid) and UNCHANGED in zip(found.slopes, found.intercepts, strict=True):
+        warnings.append(
+            "On the validation rows a higher score does not make its class likelier, so that "
+            "probability is left uncalibrated. Hold out more rows, or check the model."
+        )
+    return replace(model, calibration=found), warnings
 
 
-def check_rows(model: Ensemble, method: str, statistics: DataStatistics, indicator: str) -> None:
+def _rows_by_class(model: Ensemble, statistics: DataStatistics) -> Iterator[tuple[float, str]]:
+    """The effective validation rows and the name of each class that training has."""
+    validation, words = statistics.validation, model.schema.label_levels
+    for target, labels in enumerate(statistics.targets):
+        for label in range(model.num_outputs if model.link == "softmax" else 2):
+            if labels.class_share(label):
+                name = repr(words[label]) if label < len(words) else str(label)
+                name += f" of {model.targets[target]!r}" if model.targets else ""
+                yield validation.class_share(label, target) * validation.effective_rows, name
+
+
+def check_rows(model: Ensemble, method: str, statistics: DataStatistics) -> None:
     """Before the first tree, so that no fit is lost to this."""
     count, effective = statistics.held_out_rows, statistics.validation.effective_rows
-    fix = f"Make column {indicator!r} true in more rows"
+    fix = "Hold out more, by validationIndicatorCol or train's --validation-fraction"
     if not effective:
         found = f"all {count:,} have the weight 0" if count else "there are none"
         raise InputError(f"calibration={method!r} needs validation rows, and {found}. {fix}.")
@@ -44,13 +73,9 @@ def check_rows(model: Ensemble, method: str, statistics: DataStatistics, indicat
                 "nearer 0.5."
             )
         return
-    for target, labels in enumerate(statistics.targets):
-        for label in range(model.num_outputs if model.link == "softmax" else 2):
-            if labels.class_share(label) and not statistics.validation.has_class(label, target):
-                names = model.schema.label_levels
-                kind = repr(names[label]) if label < len(names) else str(label)
-                kind += f" of {model.targets[target]!r}" if model.targets else ""
-                raise InputError(
-                    f"calibration={method!r} needs validation rows of every class, and none has "
-                    f"the class {kind}. {fix}, some of them of that class."
-                )
+    rows, name = min(_rows_by_class(model, statistics))
+    if not rows:
+        raise InputError(
+            f"calibration={method!r} needs validation rows of every class, and none has the class "
+            f"{name}. {fix}."
+        )

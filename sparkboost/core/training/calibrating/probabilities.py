@@ -17,6 +17,7 @@ from sparkboost.core.training.calibrating.score_table import ScoreTable
 _CELLS = 2**18  # of all outputs together, within the two bounds for each
 _FEWEST_CELLS, _MOST_CELLS = 2**8, 2**16
 _NEWTON_STEPS = 100
+UNCHANGED = (1.0, 0.0)  # a slope and an intercept
 
 
 def fit_sigmoid(fold: Fold, scoring: Scoring, rows: int) -> Sigmoid:
@@ -74,6 +75,8 @@ def _line(cells: np.ndarray, rows: int) -> tuple[float, float]:
         line -= step
         if np.abs(step).max() < 1e-10:
             break
+    if line[0] <= 0 and len(cells) > 1 and own and others:
+        return UNCHANGED  # a falling line would turn the model's order round
     return line[0] / span, line[1] - line[0] * centre / span
 
 

@@ -302,7 +302,7 @@ def test_what_xgboost_cannot_hold_is_refused(ensemble, message):
     [
         ({"objective": "binary:hinge"}, "'binary:hinge' has no counterpart"),
         ({"booster": "gblinear", "max_depth": None, "data": NUMBERS}, "no trees"),
-        ({"objective": "reg:quantileerror", "quantile_alpha": [0.1, 0.9]}, "2 targets"),
+        ({"objective": "reg:quantileerror", "quantile_alpha": [0.1, 0.1]}, "with each once"),
         (
             {
                 "objective": "multi:softprob",
