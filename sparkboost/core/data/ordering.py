@@ -6,8 +6,8 @@ _SIGN = np.uint32(1 << 31)
 
 
 def to_keys(values: np.ndarray) -> np.ndarray:
-    bits = values.view(np.uint32)
-    return np.where(bits >= _SIGN, ~bits, bits | _SIGN)
+    signs = (values.view(np.int32) >> 31).view(np.uint32)  # all bits of a negative value
+    return values.view(np.uint32) ^ (signs | _SIGN)
 
 
 def from_keys(keys: np.ndarray) -> np.ndarray:

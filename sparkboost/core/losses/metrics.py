@@ -218,7 +218,8 @@ def _class_surprise(predictions: np.ndarray, labels: np.ndarray) -> np.ndarray:
 
 
 def _pinball(alpha: float, predictions: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    return np.maximum(alpha * (labels - predictions), (1 - alpha) * (predictions - labels))
+    errors = labels - predictions
+    return np.maximum(alpha * errors, (alpha - 1) * errors)
 
 
 def _pseudo_huber(slope: float, predictions: np.ndarray, labels: np.ndarray) -> np.ndarray:

@@ -207,8 +207,10 @@ class QuantileError(Objective):
 
     def gradients(self, margins: np.ndarray, labels: np.ndarray) -> Gradients:
         """The hessian is a surrogate, as for absolute error."""
-        labels = labels[:, None] if margins.ndim == 2 else labels
-        return (margins >= labels) - np.array(self.quantile_alpha), np.ones(margins.shape)
+        # By output, since numpy is slow along a short axis, and shards keep gradients that way.
+        by_output = np.ascontiguousarray(margins.T)
+        levels = np.reshape(self.quantile_alpha, (*by_output.shape[:-1], 1))
+        return ((by_output >= labels) - levels).T, np.ones(by_output.shape).T
 
     def parameters(self) -> Parameters:
         return {"quantile_alpha": self.quantile_alpha}

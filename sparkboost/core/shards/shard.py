@@ -9,12 +9,12 @@ import numpy as np
 
 from sparkboost.core.compiling.jit import inline
 from sparkboost.core.config import Config
-from sparkboost.core.data.features import LARGEST
 from sparkboost.core.data.ordering import to_keys
 from sparkboost.core.data.rows import Rows
 from sparkboost.core.losses.fixed_point import Scale, quantise
 from sparkboost.core.losses.metrics import Scored, add_each
 from sparkboost.core.losses.objectives import Gradients
+from sparkboost.core.losses.residuals import weigh_by_residuals
 from sparkboost.core.losses.row_counts import mark_rows
 from sparkboost.core.losses.training_loss import TrainingLoss
 from sparkboost.core.model.ensemble import Ensemble
@@ -26,7 +26,6 @@ ShardKind = TypeVar("ShardKind", bound="Shard", covariant=True)
 Leaves = list[tuple[int, np.ndarray, np.ndarray]]  # each tree's output, leaf ids and leaf values
 
 _MARGINS_IN_CACHE = 2**14
-_FAR_RESIDUAL = 256.0  # in units of the labels' spread
 
 
 @dataclass(frozen=True)
@@ -159,12 +158,12 @@ class Shard(ABC):
         with np.errstate(all="ignore"):  # the driver reports gradients that are not finite
             for start, part in _in_parts(self.training):
                 grad, hess = (np.ascontiguousarray(own.T) for own in self._float_gradients(part))
+                if self.residual_keys.size:
+                    keys = to_keys(self._weigh_by_residuals(part, grad))
+                    self.residual_keys[:, start : start + keys.shape[1]] = keys
                 self.magnitudes += quantise(
                     grad, hess, *units, start, self.gradients, self.gradient_sums
                 )
-                if self.residual_keys.size:
-                    residuals = self._residuals(part).clip(-LARGEST, LARGEST).astype(np.float32)
-                    self.residual_keys[:, start : start + len(residuals)] = to_keys(residuals).T
         self._mark_rows()
 
     def _mark_rows(self) -> None:
@@ -172,21 +171,16 @@ class Shard(ABC):
             mark_rows(self.gradients, self.config.count_bits, self.gradient_sums)
 
     def _float_gradients(self, part: Scored) -> Gradients:
-        objective = self.config.objective
-        grad, hess = objective.weighted_gradients(
+        config = self.config
+        grad, hess = config.objective.weighted_gradients(
             part.margins, part.labels, part.weights, part.groups
         )
-        if objective.leaf_quantile is None:
-            return grad / self.config.target_units if self.config.target_units else grad, hess
-        # These gradients are signs, which cannot tell apart two groups that lie wholly on one side
-        # of the prediction, as tied labels often do. The residual's fourth root does, and its cap
-        # keeps an outlier from taking over. It only chooses splits: the leaves are refitted.
-        sizes = np.minimum(np.abs(self._residuals(part)), _FAR_RESIDUAL)
-        return grad * np.sqrt(np.sqrt(sizes)), hess
+        has_units = config.target_units and config.objective.leaf_quantile is None
+        return grad / config.target_units if has_units else grad, hess
 
-    def _residuals(self, part: Scored) -> np.ndarray:
-        units = self.config.label_unit * np.array(self.config.target_units or 1)
-        return (part.labels.reshape(len(part.labels), -1) - part.margins) / units
+    def _weigh_by_residuals(self, part: Scored, grad: np.ndarray) -> np.ndarray:
+        units = self.config.label_unit * np.array(self.config.target_units or [1.0] * len(grad))
+        return weigh_by_residuals(grad, part.labels.reshape(grad.shape[1], -1), part.margins, units)
 
     def score_validation_rows(self, forest: Forest) -> None:
         Predictor(forest).add_margins(self.validation_features, self.validation.margins)
@@ -199,10 +193,12 @@ class Shard(ABC):
         counts = np.zeros((2, self.config.num_outputs), np.int64)
         for start, part in _in_parts(self.training):
             with np.errstate(all="ignore"):
-                grad, _ = self._float_gradients(part)
-            whole = self.gradients[:, start : start + len(grad), 0].T
+                grad = np.ascontiguousarray(self._float_gradients(part)[0].T)
+            if self.residual_keys.size:
+                self._weigh_by_residuals(part, grad)
+            whole = self.gradients[:, start : start + grad.shape[1], 0]
             is_small = np.abs(whole) < 2 ** (8 + self.config.count_bits)
-            counts += ((is_small & (grad != 0)).sum(axis=0), (grad != 0).sum(axis=0))
+            counts += ((is_small & (grad != 0)).sum(axis=1), (grad != 0).sum(axis=1))
         return counts
 
     def tally_metrics(self, held_out: bool) -> list[np.ndarray] | None:

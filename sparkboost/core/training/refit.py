@@ -46,6 +46,7 @@ def search_digits(
         through = np.cumsum(sums, axis=1)
         wanted = wanted_of(through[:, -1]) if wanted is None else wanted
         digits = (through >= wanted[:, None]).argmax(axis=1)
-        wanted = wanted - (through - sums)[np.arange(len(leaves)), digits]
+        found = np.arange(len(leaves)), digits
+        wanted = wanted - through[found] + sums[found]
         prefixes, unknown = prefixes << bits | digits, unknown - bits
     return from_keys(prefixes)
