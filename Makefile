@@ -11,7 +11,10 @@ SPARK_FACING := tests/ml tests/files tests/release tests/test_spark_internals.py
   tests/cluster/storing/test_checkpoints.py tests/cli/test_commands.py
 # Slow, and of nothing in Spark that the other tests of that lane leave out.
 NEWEST_ONLY := adult_trains flights_null_labels a_million_features after_its_driver_is_killed \
-  load_in_a_new_process a_reading_of_their_own
+  load_in_a_new_process a_reading_of_their_own a_killed_worker a_key_is_read_by_itself \
+  qid_makes_a_ranker the_train_command_keeps mutated_metadata imported_and_unusual_models \
+  shuffled_parquet numeric_classes_come_back resumes_to_the_identical_model \
+  rebuilt_with_the_same_scores
 OVER_CONNECT := tests/connect tests/cli/test_commands.py::test_an_initial_model_gains_trees \
   tests/ml/test_kinds.py::test_over_any_session_strings_are_classes_and_are_calibrated \
   tests/files/test_reading.py::test_a_folder_is_read_to_its_depth_and_a_glob_to_its_matches \
@@ -53,7 +56,7 @@ test-install: java $(VENV)/.test
 
 test-spark35: java $(SPARK35)/.test
 	PATH="$(abspath $(SPARK35)/bin):$$PATH" $(SPARK35)/bin/python -m pytest $(SPARK_FACING) \
-	  -k "$(foreach name,$(NEWEST_ONLY),not $(name) and) test_" $(ARGS)
+	  -m spark -k "$(foreach name,$(NEWEST_ONLY),not $(name) and) test_" $(ARGS)
 
 test-yarn: java $(VENV)/.test
 	$(BIN)/python -m pytest tests/yarn -m yarn $(ARGS)

@@ -23,6 +23,7 @@ from sparkboost.worker.store import ScratchFullError
 logger = logging.getLogger("sparkboost")
 
 _SECONDS_BETWEEN_LOOKS = 10.0
+_RELEASE_ATTEMPTS, _RELEASE_SECONDS = 3, 20.0  # none begins later than that
 
 
 @dataclass(frozen=True)
@@ -124,8 +125,17 @@ class RddPlacement(Placement):
         for marks in {home.marks for home in self._homes.values()}:
             marks.unpersist()
         places: Collection[str | None] = live_executors(self._context) or [None]
-        tokens = tokens_at(self._context, [("", place) for place in places])
-        tokens.mapPartitions(partial(tasks.release, fits)).collect()
+        holders = {
+            home.identity: home.place for home in self._homes.values() if home.place in places
+        }
+        began = time.monotonic()
+        for _ in range(_RELEASE_ATTEMPTS):
+            tokens = tokens_at(self._context, [("", place) for place in places])
+            for identity in tokens.mapPartitions(partial(tasks.release, fits)).collect():
+                holders.pop(identity, None)
+            # A cancelled task keeps its slot for seconds, in which Spark sends ours elsewhere.
+            if not (places := set(holders.values())) or time.monotonic() - began > _RELEASE_SECONDS:
+                break
 
     def homeless(self, shards: Collection[int]) -> list[int]:
         alive = live_executors(self._context)

@@ -113,8 +113,9 @@ def idle(tokens: Iterable[str]) -> Iterator[bytes]:
     tune_worker()
 
 
-def release(fits: list[str], tokens: Iterable[object]) -> list[None]:
+def release(fits: list[str], tokens: Iterable[object]) -> list[str]:
+    """Says which executor it has cleaned."""
     for _ in tokens:  # Spark ends a worker that leaves its input undrained
         pass
     store.remove(fits)
-    return []
+    return [executor.identity()]

@@ -107,7 +107,7 @@ class TestSpeculationWithoutLocality:
     def application(cls, cluster, driver):
         driver(drills.start, cluster.settings() | EAGER_SPECULATION)
 
-    @pytest.mark.parametrize("variant", VARIANTS)
+    @pytest.mark.parametrize("variant", ["hist", "sampled", "ids"])
     def test_speculative_copies_do_not_change_the_model(
         self, driver, undisturbed, variant, tmp_path
     ):

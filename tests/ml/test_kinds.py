@@ -82,7 +82,7 @@ def test_evaluate_and_the_evaluators_take_the_strings_and_the_calibrated_probabi
 def test_spellings_that_a_collation_holds_equal_are_one_class(df):
     spelled = F.when(F.col("id") % 2 == 0, F.upper("size")).otherwise(F.col("size"))
     label = F.collate(spelled, "UTF8_LCASE") if hasattr(F, "collate") else F.upper("size")
-    model = estimator("words", maxIter=1).fit(df.withColumn("size", label))
+    model = estimator("words", maxIter=1, labelCol="key").fit(df.withColumn("key", label))
     assert model.classes == ["=LARGE", "MÜDIUM", "SMALL"]
 
 

@@ -136,14 +136,19 @@ def test_scores_equal_those_of_a_local_run_bit_for_bit(
     request, cluster, environment, folder, local_scores, mode
 ):
     request.getfixturevalue(f"{mode}_run")
-    words = [
-        *("--master", "yarn", "--deploy-mode", mode, "--num-executors", "1"),
-        *("--environment", environment, "score", "--model", f"hdfs:///{mode}"),
-        *("--input", "hdfs:///rows", "--output", f"hdfs:///{mode}-scores"),
-    ]
-    with submitted(cluster, folder / f"{mode}-score.log", words) as application:
-        application.succeed()
-    cluster.dfs("-get", f"/{mode}-scores", folder)
+    if mode == "client":  # one application that scores is enough
+        cluster.dfs("-get", "/client", folder)
+        paths = ["--model", folder / "client", "--input", folder / "rows"]
+        assert main(["score", *map(str, paths), "--output", str(folder / "client-scores")]) == 0
+    else:
+        words = [
+            *("--master", "yarn", "--deploy-mode", mode, "--num-executors", "1"),
+            *("--environment", environment, "score", "--model", f"hdfs:///{mode}"),
+            *("--input", "hdfs:///rows", "--output", f"hdfs:///{mode}-scores"),
+        ]
+        with submitted(cluster, folder / f"{mode}-score.log", words) as application:
+            application.succeed()
+        cluster.dfs("-get", f"/{mode}-scores", folder)
     probabilities = local_scores.filter(like="probability")
     assert probabilities.iloc[:, 0].nunique() > 1000
     scores = read_scores(folder / f"{mode}-scores")

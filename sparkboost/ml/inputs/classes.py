@@ -15,11 +15,9 @@ from sparkboost.ml.inputs import columns
 
 def find_classes(df: DataFrame, field: StructField) -> tuple[str, ...]:
     """One query. Of the spellings that a collation holds equal, the first names the class."""
-    label = columns.column_of(field)
-    equal = df.where(label.isNotNull()).groupBy(
-        columns.comparable(label, columns.collation_of(field))
-    )
-    spellings = equal.agg(F.min(label.cast("binary")).alias("word")).select("word")
+    labels, label = df.select(columns.column_of(field).alias("label")).dropna(), F.col("label")
+    key = columns.comparable(label, columns.collation_of(field)).alias("key")
+    spellings = labels.groupBy(key).agg(F.min(label.cast("binary"))).drop("key")
     return sorted_classes([bytes(own) for (own,) in spellings.take(MAX_CLASSES + 1)], field)
 
 
