@@ -76,6 +76,11 @@ class Category(Categorical):
     def _arrow_names(self) -> pa.Array:
         return pa.array(self.categories, pa.string())
 
+    def codes_of(self, other: "Category") -> np.ndarray:
+        """The code here of each of the other's names, or -1."""
+        found = pc.index_in(other._arrow_names, value_set=self._arrow_names)
+        return found.fill_null(-1).to_numpy().astype(int)
+
     def _encode_plain(self, column: pa.Array, missing: float) -> np.ndarray:
         column = _as_text(column)
         if not (pa.types.is_string(column.type) and self.count <= _FEW_CATEGORIES):
@@ -206,7 +211,8 @@ class Id(Category):
         if self._integers is None or (ids := _as_integers(column)) is None:
             return self._encode_distinct(column, missing)
         known, order = self._integers
-        places = np.searchsorted(known, ids).clip(max=len(known) - 1)
+        places, ascending = np.empty(len(ids), np.intp), np.argsort(ids)  # kinder to the cache
+        places[ascending] = np.searchsorted(known, ids[ascending]).clip(max=len(known) - 1)
         codes = np.where(known[places] == ids, order[places], float(self.unseen_code))
         if (marker := marker_id(missing)) is not None and abs(missing) < 2**63:
             codes[ids == int(marker)] = np.nan
@@ -232,6 +238,8 @@ class Id(Category):
         return counted if marker is None else counted.filter(pc.field("name") != marker.encode())
 
     def _in_order(self, names: list[str]) -> tuple[str, ...]:
+        if (ids := _as_integers(pa.array(names, pa.string()))) is not None:
+            return tuple(map(str, np.sort(ids).tolist()))
         if wrong := [name for name in names if not _ID.fullmatch(name)]:
             raise _not_an_id(min(wrong))
         return tuple(sorted(names, key=int))

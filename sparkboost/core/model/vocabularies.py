@@ -113,8 +113,9 @@ def code_origins(old: FeatureSchema, new: FeatureSchema) -> dict[int, np.ndarray
     origins, before = {}, old.of_kind(Categorical)
     for at, feature in new.of_kind(Categorical).items():
         known = before[at]
-        if isinstance(known, Category) and known.categories != feature.categories:
-            origins[at] = np.array([known.codes.get(name, -1) for name in feature.categories], int)
+        if isinstance(known, Category) and isinstance(feature, Category):
+            if known.categories != feature.categories:
+                origins[at] = known.codes_of(feature)
         elif known.count < feature.count:
             origins[at] = np.append(
                 np.arange(known.count), np.full(feature.count - known.count, -1)
