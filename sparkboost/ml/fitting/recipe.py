@@ -26,7 +26,7 @@ VARIANTS: tuple[dict[str, Any], ...] = ({"maxDepth": 4, "regLambda": 5.0},)
 CROSSED_VARIANTS: tuple[dict[str, Any], ...] = ({"maxDepth": 6, "colsampleByNode": 0.15},)
 
 _STEP, _STEP_ROWS, _STEP_GROWTH, _LONGEST_STEP = 0.04, 20_000, 0.45, 0.15
-_MOST_ROUNDS, _ROUNDS_ROWS, _ROUNDS_DECLINE, _LEAST_MOST_ROUNDS = 2000, 20_000, 0.53, 300
+_MOST_ROUNDS, _ROUNDS_ROWS, _ROUNDS_DECLINE, _LEAST_MOST_ROUNDS = 2000, 20_000, 0.6, 300
 _DEPTH, _ROWS_A_LEAF = 7, 32
 _ROWS_FOR_A_QUANTILE = 20
 _PATIENCE = 2.5  # in steps
@@ -42,7 +42,7 @@ def settings(params: ParamValues, config: Config, statistics: DataStatistics) ->
     rows = statistics.training_rows
     step = min(_STEP * (max(rows, _STEP_ROWS) / _STEP_ROWS) ** _STEP_GROWTH, _LONGEST_STEP)
     rounds = _MOST_ROUNDS * min(_ROUNDS_ROWS / rows, 1) ** _ROUNDS_DECLINE
-    found: dict[str, Any] = _USUAL | {"maxIter": int(max(round(rounds, -2), _LEAST_MOST_ROUNDS))}
+    found: dict[str, Any] = _USUAL | {"maxIter": int(max(round(rounds, -1), _LEAST_MOST_ROUNDS))}
     found["stepSize"] = round(step, 2)
     found["maxDepth"] = min(max(round(math.log2(rows / _ROWS_A_LEAF)), 2), _DEPTH)
     if "maxIter" in params.given:
