@@ -98,8 +98,7 @@ class BoundModel:
             watched = [name for name in as_list(self.params.evalMetric) if isinstance(name, str)]
             usual = self.kind.usual_metrics(self.ensemble.calibration is not None)
             choices = list(dict.fromkeys(usual + watched))
-        by_rule = self.rule.metrics(self.kind) if self.kind.has_classes else {}
-        return make_metrics(DECLARED["evalMetric"].convert(choices), self.kind, by_rule)
+        return make_metrics(DECLARED["evalMetric"].convert(choices), self.kind, self.rule)
 
     def features_in(self, df: DataFrame) -> FeatureColumns:
         schema = self.ensemble.schema

@@ -43,12 +43,17 @@ def counts_of(rows: Rows) -> np.ndarray:
     return np.ones(len(rows)) if rows.multiplicities is None else rows.multiplicities * 1.0
 
 
+def _are_trained_on(rows: Rows) -> np.ndarray:
+    flags = np.full(len(rows), not rows.held_out)
+    return flags if rows.weights is None else flags & (rows.weights > 0)
+
+
 def with_weight(blocks: Iterable[Rows]) -> Iterable[Rows]:
     """The training rows that count."""
     for rows in blocks:
         if not rows.held_out:
-            is_whole = rows.weights is None or rows.weights.all()
-            yield rows if is_whole else rows.take(np.flatnonzero(np.array(rows.weights)))
+            flags = _are_trained_on(rows)
+            yield rows if flags.all() else rows.take(np.flatnonzero(flags))
 
 
 @dataclass(frozen=True)
@@ -61,10 +66,9 @@ class Excerpt:
 
     @staticmethod
     def of(block: Rows) -> "Excerpt":
-        counts = np.full(len(block), not block.held_out)
-        counts &= True if block.weights is None else block.weights > 0
-        is_drawn = counts & (_draws(block, by_query=False) < _EXCERPT_CHANCE)
-        return Excerpt(block.take(np.flatnonzero(is_drawn)), int(counts.sum()), block.checksum)
+        flags = _are_trained_on(block)
+        is_drawn = flags & (_draws(block, by_query=False) < _EXCERPT_CHANCE)
+        return Excerpt(block.take(np.flatnonzero(is_drawn)), int(flags.sum()), block.checksum)
 
 
 def draw_sample(

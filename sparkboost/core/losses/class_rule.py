@@ -29,11 +29,12 @@ class ClassRule:
             odds = np.nan_to_num(class_probabilities(linked) / np.array(self.thresholds or 1))
         return odds.argmax(axis=1, keepdims=True)
 
-    def metrics(self, kind: PredictionKind) -> dict[str, Metric]:
-        """They take the place of a classifier's own of those names."""
-        names = AT_A_THRESHOLD if kind.link == "logit" else ()
-        errors: dict[str, Metric] = {name: ClassError(name, self) for name in ("error", "merror")}
-        return errors | {name: at_threshold(name, self.of_two) for name in names}
+    def metric(self, kind: PredictionKind, name: str) -> Metric:
+        """The kind's own, but by this rule if it counts predicted classes."""
+        own = kind.metric(name)  # which refuses one that does not suit
+        if kind.has_classes and kind.link == "logit" and name in AT_A_THRESHOLD:
+            return at_threshold(name, self.of_two)
+        return ClassError(name, self) if kind.has_classes and name in ("error", "merror") else own
 
 
 @dataclass(frozen=True)

@@ -59,13 +59,10 @@ def evaluate(
     """`margins` are those of the table's rows."""
     kind = as_numbers(model.kind) if model.objective == "reg:logistic" else model.kind
     chosen = choices or kind.usual_metrics(model.calibration is not None)
-    by_rule = rule.metrics(kind) if kind.has_classes else {}
-
-    def named(name: str) -> Metric:
-        metric = kind.metric(name)  # which refuses one that does not suit
-        return by_rule.get(name, metric)
-
-    metrics = [kind.on_all_outputs(named(m) if isinstance(m, str) else m) for m in chosen]
+    metrics = [
+        kind.on_all_outputs(rule.metric(kind, own) if isinstance(own, str) else own)
+        for own in chosen
+    ]
     if not len(table):
         raise InputError("The table to evaluate has no rows. Check its source and filters.")
     names = kind.targets or [roles.get("label", "label")]

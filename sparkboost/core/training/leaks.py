@@ -1,7 +1,7 @@
 """Features that a sample of the training rows shows to be too good, or to number the rows."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -48,35 +48,49 @@ def _giving_the_label(model: Ensemble, sample: Sample, as_read: FeatureSchema) -
     gains = importance(model, "total_gain")[watched]
     leading = np.sort(watched[np.argsort(-gains, kind="stable")[:most]])
     columns = feature_columns(rows.features, leading)
+    are_categorical = [at in as_read.category_counts for at in leading.tolist()]
     labels = times_of(rows.labels) if kind.is_censored else rows.labels
     for target, own in zip(kind.targets or [None], labels.reshape(len(rows), -1).T, strict=False):
-        distinct, classes, sizes = np.unique(own, return_inverse=True, return_counts=True)
-        has_classes = len(distinct) == 2 or (kind.has_classes and (distinct % 1 == 0).all())
-        is_kept = sizes[classes] >= (_FEWEST_TO_PREDICT if has_classes else 1)
-        _, classes, sizes = np.unique(own[is_kept], return_inverse=True, return_counts=True)
-        if sizes.sum() - sizes.max(initial=0) < _FEWEST_OF_A_CLASS:
-            continue
-        weights, counts = counts_of(rows)[is_kept], {min(_MOST_BINS, len(rows) // _ROWS_A_BIN)}
-        if has_classes:  # each counts alike, so that a rare one shows
-            weights = weights / np.bincount(classes, weights)[classes]
-            counts.add(len(sizes) * int(np.clip(sizes.min() // _ROWS_A_BIN, 1, _ROWS_A_BIN)))
-        explained, aim = (
-            (_of_classes, classes) if has_classes else (_of_numbers, _ranks(classes, weights))
-        )
-        for at, values in zip(leading.tolist(), columns[:, is_kept], strict=True):
-            is_categorical = at in as_read.category_counts
-            binnings = (
-                [_categories(values)]
-                if is_categorical
-                else [_bins(values, weights, count) for count in counts]
+        shares = _high_shares(own, kind.has_classes, counts_of(rows), columns, are_categorical)
+        for position, share in shares:
+            label = repr(target) if target else "the label"
+            yield (
+                f"{as_read.name(int(leading[position]))!r} alone nearly gives {label}: it explains "
+                f"{share:.0%} of it. If it is known only after the outcome, that is a leak, so "
+                f"{_WAY_OUT}."
             )
-            share = max(explained(bins, aim, weights) for bins in binnings)
-            if share >= (_OF_CLASSES if has_classes else _OF_RANKS):
-                label = repr(target) if target else "the label"
-                yield (
-                    f"{as_read.name(at)!r} alone nearly gives {label}: it explains {share:.0%} of "
-                    f"it. If it is known only after the outcome, that is a leak, so {_WAY_OUT}."
-                )
+
+
+def _high_shares(
+    labels: np.ndarray,
+    may_be_classes: bool,
+    weights: np.ndarray,
+    columns: np.ndarray,
+    are_categorical: list[bool],
+) -> Iterator[tuple[int, float]]:
+    """The columns that explain too much of one target, by their position, and how much."""
+    distinct, classes, sizes = np.unique(labels, return_inverse=True, return_counts=True)
+    has_classes = len(distinct) == 2 or (may_be_classes and (distinct % 1 == 0).all())
+    is_kept = sizes[classes] >= (_FEWEST_TO_PREDICT if has_classes else 1)
+    _, classes, sizes = np.unique(labels[is_kept], return_inverse=True, return_counts=True)
+    if sizes.sum() - sizes.max(initial=0) < _FEWEST_OF_A_CLASS:
+        return
+    weights, counts = weights[is_kept], {min(_MOST_BINS, len(labels) // _ROWS_A_BIN)}
+    explained: Callable[[np.ndarray, np.ndarray, np.ndarray], float]
+    if has_classes:  # each counts alike, so that a rare one shows
+        weights = weights / np.bincount(classes, weights)[classes]
+        counts.add(len(sizes) * int(np.clip(sizes.min() // _ROWS_A_BIN, 1, _ROWS_A_BIN)))
+        explained, aim, limit = _of_classes, classes, _OF_CLASSES
+    else:
+        explained, aim, limit = _of_numbers, _ranks(classes, weights), _OF_RANKS
+    for position, values in enumerate(columns[:, is_kept]):
+        binnings = (
+            [_categories(values)]
+            if are_categorical[position]
+            else [_bins(values, weights, count) for count in counts]
+        )
+        if (share := max(explained(bins, aim, weights) for bins in binnings)) >= limit:
+            yield position, share
 
 
 def _ranks(kinds: np.ndarray, weights: np.ndarray) -> np.ndarray:

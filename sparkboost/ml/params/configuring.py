@@ -1,8 +1,9 @@
 """Parameter values to a `Config`. A combination that would be ignored is refused."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from sparkboost.core.config import Config
@@ -208,19 +209,16 @@ def kind_parameters(model: Ensemble) -> dict[str, Any]:
 
 
 def make_metrics(
-    choices: Any, kind: PredictionKind, named: Mapping[str, Metric] | None = None
+    choices: Any, kind: PredictionKind, rule: ClassRule | None = None
 ) -> tuple[Metric, ...]:
-    """`named` takes the place of the built-in metrics of those names."""
+    named = kind.metric if rule is None else partial(rule.metric, kind)
     metrics = [
-        instance_of(choice, Metric) if isinstance(choice, dict) else kind.metric(choice)
+        instance_of(choice, Metric) if isinstance(choice, dict) else named(choice)
         for choice in as_list(choices)
     ]
     names = [metric.name for metric in metrics]
     if len(set(names)) < len(names):
         raise InputError(f"evalMetric has the names {names}. Give each metric its own name.")
-    for at, choice in enumerate(as_list(choices)):
-        if isinstance(choice, str) and named and choice in named:
-            metrics[at] = named[choice]
     return tuple(map(kind.on_all_outputs, metrics))
 
 
