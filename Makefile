@@ -12,7 +12,7 @@ export PATH := $(abspath $(BIN)):$(PATH)
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-quick test-bounds test-cluster test-connect test-executors test-install \
-  test-spark35 test-troubles test-yarn lint generate bench bench-jvm bench-spark35 soak java
+  test-over-connect test-spark35 test-troubles test-yarn lint generate bench bench-jvm bench-spark35 soak java
 
 demo: java $(VENV)/.demo
 	$(BIN)/python examples/flights.py
@@ -37,7 +37,10 @@ test-bounds: $(VENV)/.test
 	  $(BIN)/python -m pytest -m "not spark" tests/core tests/worker tests/bounds.py $(ARGS)
 
 test-connect: java $(VENV)/.test
-	$(BIN)/python -m pytest --connect -m "spark and (connect or also_connect)" $(ARGS)
+	$(BIN)/python -m pytest tests/connect --connect executors -m connect $(ARGS)
+
+test-over-connect: java $(VENV)/.test
+	$(BIN)/python -m pytest --connect local $(ARGS)
 
 test-install: java $(VENV)/.test
 	$(BIN)/python -m pytest tests/cli tests/ecosystem -m install $(ARGS)

@@ -1,6 +1,6 @@
 """Faults on a cluster of two real executors.
 
-python -m benchmarks.soak faults   # 300 faults at seeded moments; no model may change
+python -m benchmarks.soak faults   # 1,000 faults at seeded moments; no model may change
 python -m benchmarks.soak loss     # what one lost executor costs us, and xgboost.spark
 """
 
@@ -196,7 +196,7 @@ def main() -> None:
     )
     commands = parser.add_subparsers(required=True)
     command = commands.add_parser("faults")
-    command.add_argument("--count", type=int, default=300)
+    command.add_argument("--count", type=int, default=1000)
     command.add_argument("--seed", type=int, default=0)
     command.set_defaults(run=soak)
     command = commands.add_parser("loss")

@@ -30,7 +30,11 @@ settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--connect", action="store_true", help="make `spark` a Spark Connect client")
+    parser.addoption(
+        "--connect",
+        choices=["local", "executors"],
+        help="make `spark` a client of such a Spark Connect server, and run only tests that use it",
+    )
 
 
 def pytest_ignore_collect(collection_path, config):
@@ -45,7 +49,13 @@ def in_spark35_folder(path):
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--connect"):
+        items[:] = [
+            item
+            for item in items
+            if "spark" in item.fixturenames and not item.get_closest_marker("classic_only")
+        ]
     for item in items:
         if "spark" in item.fixturenames:
             item.add_marker(pytest.mark.spark)
@@ -54,10 +64,13 @@ def pytest_collection_modifyitems(items):
 
 
 @pytest.fixture(scope="session")
-def server(tmp_path_factory):
-    from tests.connect.server import server_with_executors
+def server(request, tmp_path_factory):
+    from tests.connect.server import local_server, server_with_executors
 
-    with server_with_executors(tmp_path_factory.mktemp("connect")) as running:
+    start = (
+        local_server if request.config.getoption("--connect") == "local" else server_with_executors
+    )
+    with start(tmp_path_factory.mktemp("connect")) as running:
         yield running
 
 

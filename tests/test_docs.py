@@ -5,9 +5,11 @@ Those in the docs may use `spark` and the DataFrames `train` and `test`.
 
 import doctest
 import re
+import shlex
 import sys
 from pathlib import Path
 from types import ModuleType
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -103,6 +105,42 @@ def test_links_lead_to_files_and_sections(page):
 def test_the_commands_of_the_readme_run(spark, jvm_in_tmp_path, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec(examples(PAGES[0])[0], {})
-    commands = re.findall(r"^sparkboost (.*)", PAGES[0].read_text(encoding="utf-8"), re.MULTILINE)
-    assert [main(command.split()) for command in commands] == [0, 0]
+    assert list(map(main, commands(PAGES[0]))) == [0, 0]
     assert spark.read.parquet(str(tmp_path / "scores")).count() == 5000
+
+
+def commands(page):
+    blocks = re.findall(r"^```sh\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S)
+    lines = "".join(blocks).replace("\\\n", "").splitlines()
+    return [shlex.split(line)[1:] for line in lines if line.startswith("sparkboost ")]
+
+
+@pytest.mark.classic_only
+def test_the_commands_of_their_page_run(people, jvm_in_tmp_path, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    table = people["train"].drop("features").toPandas()
+    label, age = table.pop("label"), table["age"]
+    for name in ("train", "test", "new"):
+        table.assign(churn=label).to_csv(f"{name}.csv", index=False)
+    table.assign(claims=label * 2).to_parquet("claims.parquet")
+    table.assign(units=label * 9 + age).to_csv("sales.csv", index=False)
+    table.assign(comedy=label, drama=age % 2).to_csv("films.csv", index=False)
+    table.assign(days=age % 7 + 1, failed=label).to_csv("disks.csv", index=False)
+    found = commands(ROOT / "docs" / "commands.md")
+    assert list(map(main, found)) == [0] * 10
+
+
+@pytest.mark.parametrize("page", ["yarn.md", "connect.md"])
+def test_the_commands_for_a_cluster_are_accepted(page, tmp_path, monkeypatch, capsys):
+    """tests/yarn and tests/connect run their like."""
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "environment.tar.gz").touch()
+    assert (found := commands(ROOT / "docs" / page))
+    for words in found:
+        if words[0] == "submit":
+            assert main(["submit", "--dry-run", *words[1:]]) == 0
+            words = shlex.split(capsys.readouterr().out.partition("__main__.py")[2])
+        folder = "deploy" if words[0] == "pack" else "commands"
+        with mock.patch(f"sparkboost.cli.{folder}.{words[0]}.run") as run:
+            assert main(words) == 0
+        run.assert_called_once()

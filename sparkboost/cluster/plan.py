@@ -35,7 +35,7 @@ _GROWTH_SHARD_BYTES = 256 * MIB  # dynamic allocation is asked for a core for th
 _LARGEST_SHARD_BYTES = 2048 * MIB
 _FEW_SHARDS = 4  # so many partitions are kept as they are, however small, to save a shuffle
 
-# What a container holds beside the heap and the shards. docs/yarn.md has the measurements.
+# What a container holds beside the heap and the shards. benchmarks/footprint.py measures it.
 _JVM_BYTES = 400 * MIB
 _PYTHON_BYTES = 550 * MIB  # for each core
 _HARMLESS_BYTES = 128 * MIB  # with fewer blocks, an executor's unused heap makes up for any lack

@@ -36,6 +36,7 @@ logger = logging.getLogger("sparkboost")
 
 ENCRYPTION_SETTING = "spark.io.encryption.enabled"
 PLAIN_SCRATCH_SETTING = "spark.sparkboost.allowUnencryptedScratch"
+ARROW_POOL = "ARROW_DEFAULT_MEMORY_POOL"
 _JOB_GROUP, _DESCRIPTION = "spark.jobGroup.id", "spark.job.description"
 _BATCH_BYTES = "spark.sql.execution.arrow.maxBytesPerBatch"
 _BATCH_ROWS = "spark.sql.execution.arrow.maxRecordsPerBatch"
@@ -68,7 +69,6 @@ class CachedFrame:
 class Session(ABC):
     has_rdds = False  # if not, jobs use only the public methods of a DataFrame
     can_name_files = can_seek_files = False  # Spark's own readers and writers can do neither
-    sees_executors = False
     outlives_client = False  # if so, a client that is killed leaves its scratch files behind
     path_type: type[HadoopPath | ConnectPath]
 
@@ -193,7 +193,7 @@ class Session(ABC):
 
 
 class ClassicSession(Session):
-    can_name_files = can_seek_files = sees_executors = True
+    can_name_files = can_seek_files = True
     path_type = HadoopPath
 
     @cached_property
@@ -373,8 +373,7 @@ def _worker_variables(context: SparkContext) -> dict[str, str]:
     """Arrow's default allocator reserves 1 GiB, which fails YARN's virtual-memory check."""
     if not str(context.master).startswith("yarn"):
         return {}
-    name = "ARROW_DEFAULT_MEMORY_POOL"
-    return {name: context.getConf().get(f"spark.executorEnv.{name}", "system")}
+    return {ARROW_POOL: context.getConf().get(f"spark.executorEnv.{ARROW_POOL}", "system")}
 
 
 def _try_persist(df: DataFrame) -> bool:

@@ -135,7 +135,6 @@ def test_shuffled_parquet_gives_the_split_and_the_model_that_csv_gave(
     np.testing.assert_array_equal(ours.predict(customers), theirs.predict(customers))
 
 
-@pytest.mark.also_connect
 def test_an_initial_model_gains_trees(run, trained, tmp_path):
     rows = ("--input", trained / "customers.csv")
     run("train", *rows, "--initial-model", trained / "out", "--output", tmp_path, *FEW)

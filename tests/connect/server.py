@@ -1,4 +1,4 @@
-"""A real Spark Connect server on loopback, in front of a master with two executors."""
+"""A real Spark Connect server on loopback: local, or in front of a master with two executors."""
 
 import os
 import socket
@@ -19,7 +19,7 @@ SERVER = "org.apache.spark.sql.connect.service.SparkConnectServer"
 @dataclass(frozen=True)
 class Server:
     address: str
-    cluster: Standalone
+    cluster: Standalone | None = None
 
 
 def _is_listening(port):
@@ -28,7 +28,7 @@ def _is_listening(port):
 
 
 @contextmanager
-def connect_server(folder, settings):
+def connect_server(folder, settings, **variables):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
@@ -46,7 +46,7 @@ def connect_server(folder, settings):
         process = subprocess.Popen(
             [home / "bin/spark-submit", "--class", SERVER, *options, "spark-internal"],
             cwd=folder,
-            env=os.environ | {"SPARK_HOME": str(home)},
+            env=os.environ | {"SPARK_HOME": str(home)} | variables,
             stdout=stream,
             stderr=stream,
         )
@@ -58,6 +58,18 @@ def connect_server(folder, settings):
         if process.poll() is None:
             kill_tree(psutil.Process(process.pid))
         process.wait()
+
+
+@contextmanager
+def local_server(folder):
+    settings = {
+        "spark.master": "local[2,4]",
+        "spark.driver.memory": "2g",
+        "spark.sql.shuffle.partitions": 2,
+        "spark.python.unix.domain.socket.enabled": "true",
+    }
+    with connect_server(folder, settings) as address:
+        yield Server(address)
 
 
 @contextmanager

@@ -37,10 +37,20 @@ def test_train_writes_to_the_clients_disk_and_score_to_the_servers(spark, server
     assert len(scores) == len(table)
 
 
+def test_the_doctor_reaches_every_executor_and_names_a_python_that_is_absent(spark, capsys):
+    assert main(["doctor"]) == 0
+    assert "ok      Executors: 2 reached" in capsys.readouterr().out
+    spark.conf.set(python := "spark.sql.execution.pyspark.python", "/absent/python")
+    try:
+        assert main(["doctor"]) == 1
+    finally:
+        spark.conf.unset(python)
+    assert "FAILS   Python:" in capsys.readouterr().out
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        (["doctor"], "over Spark Connect"),
         (["train", "--input", "x", "--output", "y", "--per", "z"], "--per cannot work over"),
         (["train", "--input", "x", "--output", "hdfs:///y"], "give a local path"),
     ],

@@ -68,7 +68,6 @@ def test_nanosecond_timestamps_from_pandas_are_timestamps(spark, tmp_path):
     assert frame.select(F.unix_micros("at")).first()[0] == 1_577_880_000_123_456
 
 
-@pytest.mark.also_connect
 def test_a_folder_is_read_to_its_depth_and_a_glob_to_its_matches(read, write, tmp_path):
     write("all/a.csv", "x,y\n1,2\n")
     write("all/_SUCCESS", "")

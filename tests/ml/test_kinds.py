@@ -54,7 +54,6 @@ def test_each_kind_outlasts_lost_shards_and_saving_and_is_the_model_of_one_proce
     assert loaded.explainParams() == model.explainParams()
 
 
-@pytest.mark.also_connect
 def test_over_any_session_strings_are_classes_and_are_calibrated(df):
     model = estimator("words", maxIter=1).fit(df.repartition(3))
     assert text_of(model) == text_of(model_of("words", maxIter=1))

@@ -52,7 +52,6 @@ def handmade(schema, *trees, **fields):
     return SparkBoostRegressionModel(Booster(regression(schema, *trees, **fields)))
 
 
-@pytest.mark.also_connect
 def test_contributions_have_the_features_names_however_odd(spark):
     names = ("bias", "a.b `c`", "${x}", "it's")
     model = handmade(FeatureSchema(4, names), stump(0), stump(1, values=(0, 8)), stump(2))
@@ -83,7 +82,6 @@ def test_explain_refuses_a_very_wide_model(frame):
         handmade(FeatureSchema(1025)).explain(frame)
 
 
-@pytest.mark.also_connect
 def test_dependence_is_the_weighted_mean_of_predictions(model, frame):
     table = model.partialDependence(frame.drop("label"), "job")
     assert set(table.value) == {*model.booster.categories["job"], None}

@@ -15,7 +15,7 @@ from tests.support.processes import QUICK_JVM, kill_tree, wait_until
 from tests.yarn.minicluster import SPARK_JARS, MiniCluster
 
 # Executors are Spark's stock ones, in place of the larger ones of `submit`.
-_SETTINGS = {
+SETTINGS = {
     "spark.yarn.jars": f"local:{SPARK_JARS}/*",  # as where the nodes have Spark installed
     "spark.executor.cores": "1",
     "spark.executor.memory": "1g",
@@ -62,7 +62,7 @@ class Application:
 def submitted(
     cluster: MiniCluster, log: Path, words: Sequence[str | Path]
 ) -> Iterator[Application]:
-    settings = [word for key, value in _SETTINGS.items() for word in ("--conf", f"{key}={value}")]
+    settings = [word for key, value in SETTINGS.items() for word in ("--conf", f"{key}={value}")]
     inherited = {key: value for key, value in os.environ.items() if "PYTHON" not in key}
     earlier = len(cluster.applications())
     with log.open("w") as output:

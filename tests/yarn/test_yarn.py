@@ -5,6 +5,9 @@ and the tests examine what was seen.
 """
 
 import json
+import os
+import subprocess
+import sys
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
@@ -12,10 +15,12 @@ from types import SimpleNamespace
 import pandas as pd
 import pytest
 
+from sparkboost import Booster
 from sparkboost.cli.main import main
+from tests.connect.server import connect_server
 from tests.support.processes import kill_tree, wait_until
 from tests.support.workload import FEATURES, rows
-from tests.yarn.application import submitted
+from tests.yarn.application import SETTINGS, submitted
 from tests.yarn.minicluster import listening_addresses
 
 pytestmark = [pytest.mark.yarn, pytest.mark.spark]
@@ -153,3 +158,35 @@ def test_scores_equal_those_of_a_local_run_bit_for_bit(
     assert probabilities.iloc[:, 0].nunique() > 1000
     scores = read_scores(folder / f"{mode}-scores")
     pd.testing.assert_frame_equal(scores, local_scores, check_exact=True)
+
+
+def test_a_client_without_java_trains_through_a_connect_server_on_yarn(
+    cluster, environment, folder, local_scores
+):
+    settings = SETTINGS | {
+        "spark.master": "yarn",
+        "spark.yarn.queue": "training",
+        "spark.executor.instances": 2,
+        "spark.archives": f"{environment}#environment",
+        "spark.executorEnv.ARROW_DEFAULT_MEMORY_POOL": "system",
+    }
+    variables = {
+        "HADOOP_CONF_DIR": str(cluster.conf),
+        "PYSPARK_PYTHON": "../environment/bin/python",
+    }
+    (home := folder / "connect-server").mkdir()
+    with connect_server(home, settings, PYTHONPATH="", **variables) as address:
+        words = ["train", "--remote", address, "--input", "hdfs:///rows", *COLUMNS]
+        words += ["--config", "config.json", "--output", "connect", "--set", "numShards=2"]
+        done = subprocess.run(
+            [sys.executable, "-m", "sparkboost.cli", *words],
+            cwd=folder,
+            env=os.environ | {"JAVA_HOME": os.devnull},
+            capture_output=True,
+            text=True,
+        )
+        assert done.returncode == 0, done.stderr
+        assert len(cluster.containers(EXECUTOR)) == 2
+    assert "Rebuilding" not in done.stderr  # as after a container was killed for its memory
+    predictions = Booster.load(folder / "connect").predict(local_scores)
+    assert predictions.tolist() == local_scores["probability"].tolist()

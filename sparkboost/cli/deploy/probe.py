@@ -16,7 +16,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-PACKAGES = ("numpy", "scipy", "pandas", "pyarrow", "numba", "sparkboost")
+PACKAGES = ("numpy", "scipy", "pandas", "pyarrow", "numba", "xxhash", "sparkboost")
 
 
 def report() -> dict[str, Any]:
@@ -31,7 +31,7 @@ def packages() -> dict[str, dict[str, str]]:
     for name in PACKAGES:
         try:
             module = import_module(name)
-            versions[name] = _source_digest(module) if name == "sparkboost" else module.__version__
+            versions[name] = _version(module)
             if name in ("pandas", "pyarrow"):
                 checks = import_module("pyspark.sql.pandas.utils")
                 getattr(checks, f"require_minimum_{name}_version")()
@@ -40,8 +40,10 @@ def packages() -> dict[str, dict[str, str]]:
     return {"versions": versions, "errors": errors}
 
 
-def _source_digest(package: Any) -> str:
-    """Two builds of one version may differ. Empty if the package is in an archive."""
+def _version(package: Any) -> str:
+    """Ours is a digest, since two builds of one version may differ. It is empty in an archive."""
+    if package.__name__ != "sparkboost":
+        return getattr(package, "__version__", None) or package.VERSION
     sources = sorted(Path(package.__file__).parent.rglob("*.py"))
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources))
     return digest.hexdigest()[:8] if sources else ""

@@ -3,17 +3,20 @@
 import sys
 from unittest import mock
 
+import pytest
+
 from sparkboost.cli.main import main
 
 
 def test_a_sound_session_passes_every_check(spark, capsys):
     assert main(["doctor"]) == 0
     printed = capsys.readouterr().out
-    for topic in ("Executors", "Packages", "Kernels", "Memory", "A small fit"):
+    for topic in ("Requirements", "Executors", "Packages", "Kernels", "Memory", "A small fit"):
         assert f"ok      {topic}:" in printed
     assert " Jobs: one takes" in printed
 
 
+@pytest.mark.classic_only
 def test_an_executor_without_python_fails_with_the_fix(spark, capsys):
     with mock.patch.object(spark.sparkContext, "pythonExec", "/absent/python"):
         assert main(["doctor"]) == 1
@@ -23,6 +26,7 @@ def test_an_executor_without_python_fails_with_the_fix(spark, capsys):
     assert "A fit would fail here" in printed.err
 
 
+@pytest.mark.classic_only
 def test_an_executor_without_sparkboost_is_still_examined(spark, capsys, tmp_path):
     (tmp_path / "python").write_text(
         f'#!/bin/sh\ncd / && PYTHONPATH="{tmp_path}:$PYTHONPATH" exec "{sys.executable}" "$@"\n'

@@ -93,7 +93,6 @@ def test_a_peer_s_parameters_an_initial_model_and_an_earlier_release_keep_xgboos
         assert SparkBoostRegressor.load(str(saved)).getPreset() == preset
 
 
-@pytest.mark.also_connect
 def test_the_chosen_parameters_give_the_same_model_and_are_saved_and_reported(df, model, tmp_path):
     chosen = model.summary.chosen
     assert (chosen["maxIter"], chosen["treeMethod"]) == (model.getNumTrees, "hist")
@@ -304,7 +303,6 @@ def test_tuners_and_keys_get_the_model_of_a_single_fit(df, model):
 
 
 @pytest.mark.newest_spark_only
-@pytest.mark.also_connect
 @pytest.mark.parametrize("preset", PRESETS)
 def test_any_partitioning_gives_the_same_model(spark, undisturbed, preset):
     model = workload.estimator(preset, numShards=3).fit(workload.rows(spark, partitions=5))

@@ -99,7 +99,6 @@ TABLES = {
 
 
 @pytest.mark.parametrize("name", TABLES)
-@pytest.mark.also_connect
 def test_the_split_is_the_same_under_any_partitioning_and_in_pandas(spark, name):
     table, stage = TABLES[name], classifier(maxIter=2)
     expected = native.dumps(stage.fitPandas(table).ensemble)
@@ -109,7 +108,6 @@ def test_the_split_is_the_same_under_any_partitioning_and_in_pandas(spark, name)
         assert native.dumps(model.booster.ensemble) == expected
 
 
-@pytest.mark.also_connect
 def test_the_split_is_the_same_when_the_repeats_do_not_fit_the_driver(spark, monkeypatch):
     table, stage = customers(3000, ages=20), classifier(maxIter=2, numShards=2)
     monkeypatch.setattr(passes, "_DRIVER_BYTES", 0)

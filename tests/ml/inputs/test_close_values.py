@@ -51,7 +51,6 @@ def fitted(table, **params):
     return estimator.fitPandas(in_pandas(table).assign(label=LABELS))
 
 
-@pytest.mark.also_connect
 @pytest.mark.parametrize("name", COLUMNS)
 def test_ten_close_values_decide_the_label_for_every_reader(spark, tmp_path, name):
     table = table_of(*COLUMNS[name])

@@ -100,7 +100,6 @@ def test_ks_of_many_rows_is_scipys():
     assert booster.evaluate(table, "ks")["ks"] == pytest.approx(expected, abs=2e-4)
 
 
-@pytest.mark.also_connect
 @pytest.mark.parametrize("weight", [None, "weight"])
 def test_the_threshold_table_holds_scikit_learns_counts(model, df, weight):
     own = model.copy({model.weightCol: weight} if weight else {})
@@ -120,7 +119,6 @@ def test_the_threshold_table_holds_scikit_learns_counts(model, df, weight):
     assert 0.1 < table["threshold"][table["cost"].idxmin()] < 0.3  # 1 / (1 + 5)
 
 
-@pytest.mark.also_connect
 def test_each_segment_has_the_metrics_of_its_rows(model, spark):
     table = TABLE.assign(region=TABLE["country"].replace("PL", None), old=TABLE["age"] > 50)
     found = model.evaluate(spark.createDataFrame(table).repartition(3), by=["region", "old"])
@@ -153,7 +151,6 @@ def reasons_of(explained):
     return [row["reasons"] for row in sorted(explained.collect(), key=lambda row: row["id"])]
 
 
-@pytest.mark.also_connect
 def test_reasons_are_the_largest_contributions_with_the_users_values(model, spark):
     table = TABLE[:200].assign(country=TABLE["country"].replace("PL", "new"))
     found = reasons_of(model.explain(spark.createDataFrame(table).replace(np.nan, None), top=3))

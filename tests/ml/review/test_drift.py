@@ -39,7 +39,6 @@ def stability(before, now):
     return np.sum((now - before) * np.log(now / before))
 
 
-@pytest.mark.also_connect
 @pytest.mark.parametrize("weight", [None, "weight"])
 def test_psi_is_numpys_under_any_partitioning(spark, weight):
     train, new = loans(), loans(1500, seed=1)
@@ -230,7 +229,6 @@ def test_time_tells_ids_that_return_from_orders_and_months(customers, days):
     assert unseen(new.assign(customer=new["customer"].str.upper())) == ["customer"]
 
 
-@pytest.mark.also_connect
 def test_a_large_table_is_profiled_from_excerpts_as_from_all_its_rows(spark):
     table = loans(50_000).assign(held=lambda own: own.index % 7 == 0)
     table.loc[::5, "weight"] = 0
