@@ -135,7 +135,8 @@ def test_the_commands_for_a_cluster_are_accepted(page, tmp_path, monkeypatch, ca
     """tests/yarn and tests/connect run their like."""
     monkeypatch.chdir(tmp_path)
     (tmp_path / "environment.tar.gz").touch()
-    assert (found := commands(ROOT / "docs" / page))
+    found = commands(ROOT / "docs" / page)
+    assert found
     for words in found:
         if words[0] == "submit":
             assert main(["submit", "--dry-run", *words[1:]]) == 0

@@ -6,7 +6,7 @@ import statistics
 import sys
 import time
 import timeit
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from importlib import metadata
 
@@ -84,7 +84,7 @@ def _tokens(spark: SparkSession) -> RDD:
     )
 
 
-def _reports(session: Session) -> list[Report]:
+def _reports(session: Session) -> Sequence[Report]:
     if session.has_rdds:
         return _tokens(session.spark).map(lambda _: probe.report()).collect()
     # A task cannot be placed, but Spark deals one for each core to all executors in turn.

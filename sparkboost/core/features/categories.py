@@ -73,19 +73,29 @@ class Category(Categorical):
         return found if found or has_plain or not self.count else None
 
     @cached_property
-    def _arrow_names(self) -> pa.Array:
+    def arrow_names(self) -> pa.Array:
         return pa.array(self.categories, pa.string())
 
-    def codes_of(self, other: "Category") -> np.ndarray:
-        """The code here of each of the other's names, or -1."""
-        found = pc.index_in(other._arrow_names, value_set=self._arrow_names)
+    def codes_of(self, names: pa.Array) -> np.ndarray:
+        """Of those that it has in that very spelling, and -1 for the others."""
+        found = pc.index_in(names, value_set=self.arrow_names.cast(names.type))
         return found.fill_null(-1).to_numpy().astype(int)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Many names travel several times faster as one array."""
+        many = {"categories": self.arrow_names} if self.count > _FEW_CATEGORIES else {}
+        return super().__getstate__() | many
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if isinstance(names := state["categories"], pa.Array):
+            vars(self).update(arrow_names=names, categories=tuple(names.to_numpy(False)))
 
     def _encode_plain(self, column: pa.Array, missing: float) -> np.ndarray:
         column = _as_text(column)
         if not (pa.types.is_string(column.type) and self.count <= _FEW_CATEGORIES):
             return self._encode_distinct(column, missing)
-        found = pc.index_in(column, value_set=self._arrow_names)
+        found = pc.index_in(column, value_set=self.arrow_names)
         is_unknown, codes = pc.and_(found.is_null(), column.is_valid()), numbers(found).copy()
         if true_count(is_unknown):
             rest = self._encode_distinct(column.filter(is_unknown), missing)
@@ -202,7 +212,7 @@ class Id(Category):
     @cached_property
     def _integers(self) -> tuple[np.ndarray, np.ndarray] | None:
         """The ids in ascending order, and their codes. None if some need more than 64 bits."""
-        if not self.count or (ids := _as_integers(self._arrow_names)) is None:
+        if not self.count or (ids := _as_integers(self.arrow_names)) is None:
             return None
         return ids[order := np.argsort(ids, kind="stable")], order
 

@@ -115,7 +115,7 @@ def code_origins(old: FeatureSchema, new: FeatureSchema) -> dict[int, np.ndarray
         known = before[at]
         if isinstance(known, Category) and isinstance(feature, Category):
             if known.categories != feature.categories:
-                origins[at] = known.codes_of(feature)
+                origins[at] = known.codes_of(feature.arrow_names)
         elif known.count < feature.count:
             origins[at] = np.append(
                 np.arange(known.count), np.full(feature.count - known.count, -1)

@@ -11,6 +11,7 @@ from functools import cached_property
 
 import pyarrow as pa
 
+from sparkboost.core.features.categories import ID_PATTERN
 from sparkboost.files.cells.spelling import (
     MINUS,
     Spelling,
@@ -21,6 +22,8 @@ from sparkboost.files.cells.spelling import (
     thousands_marks,
 )
 
+_ID = re.compile(ID_PATTERN)
+_LEADING_ZEROS = re.compile("^0+(?=[0-9])")
 # Codes that only look like numbers: 007, +4420, 1E5. Programs write 1.0E5 or 1e+05.
 _NOT_A_NUMBER = re.compile(r"-?0[0-9].*|\+.*|-?[0-9]+[eE][0-9]+|.*[eE][-+]?[0-9]{4,}|.*[.,]")
 # What a program makes of a code that it holds as a float. 1.000 may be a thousand.
@@ -42,7 +45,7 @@ class Respelling:
         order = agreed_order(orders_shown(pa.array(list(self._categories), pa.string())))
         trained, found = replace(self._trained, date_order=order), defaultdict(list)
         for name in sorted(self._categories):
-            bare = re.sub(r"^0+(?=[0-9])", "", name) if self.is_numeric else name
+            bare = _LEADING_ZEROS.sub("", name) if self.is_numeric else name
             found[value_key(bare, trained)].append(name)
         return found
 
@@ -56,6 +59,8 @@ def plain_text(cell: str) -> str:
 
 def value_key(cell: str, spelling: Spelling) -> str:
     """Equal for two spellings of one number, boolean, date, time or string."""
+    if _ID.fullmatch(cell):  # there may be millions, and the rest is slow
+        return cell
     cell = plain_text(cell).rstrip("\0").strip()
     return _boolean(cell) or _number(cell, spelling.decimal) or _time(cell, spelling) or cell
 

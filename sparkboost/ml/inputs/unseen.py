@@ -77,10 +77,11 @@ def _unseen(
     for counted in categories.count_batches(schema, batches):
         at, feature = counted["feature"][0].as_py(), schema[counted["feature"][0].as_py()]
         assert isinstance(feature, Category)
-        values = (name.decode(errors="replace") for name in counted["name"].to_pylist())
+        others = counted.filter(pa.array(feature.codes_of(counted["name"]) < 0))
+        values = (name.decode(errors="replace") for name in others["name"].to_pylist())
         rows = [
             (at, matches[at](value), count, value)
-            for value, count in zip(values, counted["count"].to_pylist(), strict=True)
+            for value, count in zip(values, others["count"].to_pylist(), strict=True)
             if not 0 <= feature.encode_value(value, np.nan) < feature.count
         ]
         if rows:

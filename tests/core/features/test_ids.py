@@ -1,10 +1,13 @@
 """Many ids are looked up as numbers, and get the codes that their words have."""
 
+import pickle
+
 import numpy as np
 import pyarrow as pa
 import pytest
 
 from sparkboost import InputError
+from sparkboost.core.features.categories import Category
 from sparkboost.core.features.encoder import Encoder
 from tests.support.schemas import schema_of
 
@@ -29,3 +32,11 @@ def test_an_id_gets_its_position_and_an_unseen_one_the_next(beyond_64_bits):
 def test_another_spelling_of_a_number_is_refused(word):
     with pytest.raises(InputError, match=word):
         codes(WORDS, ["0", word])
+
+
+@pytest.mark.parametrize("count", [3, 20_000])
+def test_few_or_many_names_survive_a_pickle_and_are_found_by_their_spelling(count):
+    feature = Category(tuple(f"é\0{at}" for at in range(count)), by_target=True)
+    copy = pickle.loads(pickle.dumps(feature))
+    assert copy == feature
+    assert copy.codes_of(pa.array(["é\x002".encode(), b"\xff"])).tolist() == [2, -1]
