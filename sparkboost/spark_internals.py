@@ -329,3 +329,12 @@ def declared_text_type(metadata: dict[str, Any]) -> str:
 def is_one_vs_rest_label(name: str) -> bool:
     """Only this column's name shows that `OneVsRest` is the caller. It serves a clearer error."""
     return name.startswith("mc2b$")
+
+
+@_if_missing(lambda checkpoint, session: checkpoint)
+def in_session(checkpoint: DataFrame, session: SparkSession) -> DataFrame:
+    """A Connect client gives a checkpoint to the active session, whichever one holds its rows."""
+    if checkpoint.sparkSession is not session:
+        remote: Any = checkpoint
+        remote._session = remote._plan._spark_session = session
+    return checkpoint

@@ -48,14 +48,17 @@ def in_spark35_folder(path):
     return any(path.is_relative_to(ROOT / "tests" / name) for name in ("files", "ml", "release"))
 
 
+def runs_over_connect(item):
+    needs_jvm = {"scratch", "jvm_in_tmp_path"}.intersection(item.fixturenames)
+    return "spark" in item.fixturenames and not (
+        needs_jvm or item.get_closest_marker("classic_only")
+    )
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
     if config.getoption("--connect"):
-        items[:] = [
-            item
-            for item in items
-            if "spark" in item.fixturenames and not item.get_closest_marker("classic_only")
-        ]
+        items[:] = filter(runs_over_connect, items)
     for item in items:
         if "spark" in item.fixturenames:
             item.add_marker(pytest.mark.spark)

@@ -115,7 +115,6 @@ def commands(page):
     return [shlex.split(line)[1:] for line in lines if line.startswith("sparkboost ")]
 
 
-@pytest.mark.classic_only
 def test_the_commands_of_their_page_run(people, jvm_in_tmp_path, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     table = people["train"].drop("features").toPandas()

@@ -17,7 +17,7 @@ from sparkboost.cluster.records import FrameRecords, shuffled
 from sparkboost.core.errors import TrainingError
 from tests.support.workload import estimator, fingerprint, rows
 
-pytestmark = pytest.mark.spark35
+pytestmark = [pytest.mark.spark35, pytest.mark.classic_only]
 
 PRIVATE = re.compile(
     r"_j(vm|sc|df|c|rdd\w*|conf|sparkSession|ava\w+)|_gateway\w*|_python_includes|_ensure_initialized|_sc"

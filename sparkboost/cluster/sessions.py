@@ -330,11 +330,12 @@ class ConnectSession(Session):
         """None where a service refuses."""
         self._stop_plan_cache()
         try:
-            return df.localCheckpoint(eager=False, storageLevel=level)
+            checkpoint = df.localCheckpoint(eager=False, storageLevel=level)
         except PySparkException as error:  # the stages before a shuffle run here, and may fail
             if not re.search("NOT_SUPPORTED|UNSUPPORTED", str(error)):
                 raise
             return None
+        return spark_internals.in_session(checkpoint, self.spark)
 
     def _stop_plan_cache(self) -> None:
         """A server keeps a session's latest plans, and with them their checkpoints and closures.

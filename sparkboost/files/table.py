@@ -4,9 +4,10 @@ import csv
 import io
 import shlex
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
+from typing import Any
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
@@ -96,3 +97,15 @@ def as_flag_value(items: Sequence[str]) -> str:
     line = io.StringIO()
     csv.writer(line, lineterminator="").writerow(items)
     return shlex.quote(line.getvalue())
+
+
+def replaced(
+    frame: DataFrame, columns: Mapping[str, Column], metadata: dict[str, Any]
+) -> DataFrame:
+    """Over Spark Connect, `withColumns` would drop their metadata."""
+    return frame.select(
+        *(
+            columns[name].alias(name, metadata=metadata) if name in columns else column(name)
+            for name in frame.columns
+        )
+    )

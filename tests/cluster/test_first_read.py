@@ -6,6 +6,8 @@ from pyspark.sql import functions as F
 
 from sparkboost.cluster.sessions import session_of
 
+pytestmark = pytest.mark.classic_only
+
 BYTES, ROWS = (f"spark.sql.execution.arrow.max{unit}PerBatch" for unit in ("Bytes", "Records"))
 
 

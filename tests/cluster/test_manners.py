@@ -15,6 +15,8 @@ from tests.support import faults
 from tests.support.processes import wait_until
 from tests.support.workload import VARIANTS, estimator, fingerprint, rows
 
+pytestmark = pytest.mark.classic_only
+
 
 @contextmanager
 def nothing_left(spark, scratch):

@@ -8,7 +8,7 @@ from sparkboost.cluster import placement, reducing
 from tests.support import faults
 from tests.support.workload import estimator, fingerprint, rows
 
-pytestmark = pytest.mark.spark35
+pytestmark = [pytest.mark.spark35, pytest.mark.classic_only]
 
 
 def spy_on(owner, name):

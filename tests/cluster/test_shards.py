@@ -52,6 +52,7 @@ def test_a_level_is_one_task_and_the_counts_are_saved(spark, scratch, tmp_path):
         (BlockTable, "collect", {"execution": "single"}),
     ],
 )
+@pytest.mark.classic_only
 def test_a_partition_that_comes_back_with_other_rows_of_the_same_input_is_read_again(
     spark, undisturbed, tmp_path, owner, step, changes
 ):

@@ -65,6 +65,7 @@ def local_server(folder):
     settings = {
         "spark.master": "local[2,4]",
         "spark.driver.memory": "2g",
+        "spark.log.level": "WARN",
         "spark.sql.shuffle.partitions": 2,
         "spark.python.unix.domain.socket.enabled": "true",
     }

@@ -64,6 +64,7 @@ def test_copies_keep_the_listener_and_pickles_keep_the_initial_model():
     assert restored.getInitialModel().toDebugString == classifier().toDebugString
 
 
+@pytest.mark.classic_only
 def test_a_broadcast_model_predicts_on_the_executors(spark):
     model = SparkBoostRegressionModel(Booster(regression(FeatureSchema(1), stump(0))))
     shared = spark.sparkContext.broadcast(model)
@@ -97,6 +98,7 @@ def test_one_vs_rest_is_named_when_it_drops_a_column(spark, setting):
         OneVsRest(classifier=SparkBoostClassifier(**setting)).fit(df)
 
 
+@pytest.mark.classic_only
 def test_planning_to_score_takes_no_call_to_the_jvm_for_each_column(spark):
     calls = []
     for width in (2, 200):

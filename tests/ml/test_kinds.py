@@ -171,6 +171,7 @@ def test_a_finished_checkpoint_is_calibrated_when_it_resumes(df, tmp_path):
     assert text_of(resumed) == text_of(model_of("labels"))
 
 
+@pytest.mark.classic_only
 def test_validation_rows_that_come_back_otherwise_are_never_calibrated_on(spark, df, tmp_path):
     flag, real = tmp_path / "flag", BlockTable.fold_held_out
     shift = F.udf(lambda: float(flag.exists()), "double").asNondeterministic()

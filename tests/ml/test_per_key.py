@@ -189,6 +189,7 @@ def test_a_key_too_large_for_a_task_gets_the_model_that_a_task_would_give(spark,
     ("fault", "message"),
     [("raises", "ZeroDivisionError"), ("negative", "the hessian -1"), ("nan", "not finite")],
 )
+@pytest.mark.classic_only
 def test_a_fault_in_the_users_objective_for_one_key_ends_the_fit(spark, fault, message):
     rows = spark.range(40, numPartitions=1).selectExpr("id % 2 k", "id x", "id % 2 * 50 + id label")
     inner = SparkBoostRegressor(featuresCols=["x"], maxIter=1, objective=FailsAbove(45, fault))
@@ -199,6 +200,7 @@ def test_a_fault_in_the_users_objective_for_one_key_ends_the_fit(spark, fault, m
 
 
 @pytest.mark.parametrize("change", [None, "other labels", "no rows"])
+@pytest.mark.classic_only
 def test_models_that_are_trained_again_are_those_of_the_fit_or_an_error(spark, tmp_path, change):
     (source := tmp_path / "offset").write_text("0")
 
@@ -231,6 +233,7 @@ def test_models_that_are_trained_again_are_those_of_the_fit_or_an_error(spark, t
         (lambda: per_key(CLASSIFIER.copy().setLabelCol("amount")), "None of the 6 keys"),
     ],
 )
+@pytest.mark.classic_only
 def test_what_cannot_work_is_refused_and_leaves_nothing(spark, df, make, message):
     df.count()
     before = faults.cached_rdds(spark.sparkContext)
@@ -253,6 +256,7 @@ def test_a_key_that_lacks_a_class_has_contributions_for_all_that_give_its_probab
     np.testing.assert_allclose(softmax(margins[:, :2], axis=1), probabilities[:, :2], rtol=1e-5)
 
 
+@pytest.mark.classic_only
 def test_models_stay_when_their_source_grows_and_return_when_their_executor_is_lost(
     spark, tmp_path
 ):

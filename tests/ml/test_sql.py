@@ -106,6 +106,7 @@ def test_sql_predicts_as_we_do_for_imported_and_unusual_models(spark, name):
 
 
 @pytest.mark.parametrize("settings", [ODD_SETTINGS, LENIENT], ids=["odd", "lenient"])
+@pytest.mark.classic_only
 def test_every_link_and_its_margins_agree_without_python(spark, settings):
     cases = [random_case(link=link, outputs=1 + (link == "softmax")) for link in LINKS]
     cases = [replace(case, table=cases[0].table) for case in cases]

@@ -208,6 +208,7 @@ def test_early_stopping_keeps_the_best_round_through_saving(df, tmp_path, monkey
     [{}, {"validationIndicatorCol": "held"}, {"labelCol": "classes"}, {"treeMethod": "exact"}],
     ids=str,
 )
+@pytest.mark.classic_only
 def test_a_round_costs_a_job_for_each_level_with_validation_and_for_all_classes(spark, df, params):
     context, group, jobs, descriptions = spark.sparkContext, uuid.uuid4().hex, [], []
 

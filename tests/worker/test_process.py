@@ -13,6 +13,7 @@ from sparkboost.cluster.sessions import shared_worker_context
 from sparkboost.worker import process
 
 
+@pytest.mark.classic_only
 def test_a_task_finds_its_connection_to_the_jvm(spark):
     def family(_):
         return [process.connection_to_jvm().family]
@@ -21,6 +22,7 @@ def test_a_task_finds_its_connection_to_the_jvm(spark):
     assert found in (socket.AF_UNIX, socket.AF_INET)
 
 
+@pytest.mark.classic_only
 def test_local_jobs_run_in_the_pool_of_workers_that_reads(spark):
     def daemon_of_udf(batches):
         import pyarrow as pa

@@ -31,7 +31,7 @@ from sparkboost.core.errors import InputError
 from sparkboost.core.features.times import UTC
 from sparkboost.files.opening import check_reading_flags
 from sparkboost.files.options import ReadOptions, add_reading_arguments, comma_list
-from sparkboost.files.table import column, find_name, listed, unused_name
+from sparkboost.files.table import column, find_name, listed, replaced, unused_name
 from sparkboost.ml.inputs.categories import ALL_CATEGORIES, Encoding
 from sparkboost.ml.inputs.columns import ZONE_NOTE
 from sparkboost.ml.inputs.unseen import learn_categories
@@ -203,8 +203,7 @@ def check_columns_are_kept(args: argparse.Namespace, manifest: Manifest) -> None
 def _in_utc(frame: DataFrame, manifest: Manifest) -> DataFrame:
     """That is how the commands read a time without an offset, whatever the session's zone."""
     names = [name for name, kind in manifest.features.items() if kind in ("timestamp", "struct")]
-    noted = {name: column(name).alias(name, metadata={ZONE_NOTE: UTC}) for name in names}
-    return frame.withColumns(noted) if noted else frame  # Spark Connect refuses none
+    return replaced(frame, {name: column(name) for name in names}, {ZONE_NOTE: UTC})
 
 
 def _with_threshold_of(initial: Any, parameters: dict[str, Any]) -> dict[str, Any]:

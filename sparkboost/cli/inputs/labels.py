@@ -13,7 +13,7 @@ from sparkboost.cli.inputs.feature_warnings import look_alikes, spelling_key
 from sparkboost.cli.inputs.manifest import Manifest
 from sparkboost.core.config import MAX_CLASSES
 from sparkboost.core.errors import InputError
-from sparkboost.files.table import as_flag_value, column, excerpt, listed
+from sparkboost.files.table import as_flag_value, column, excerpt, listed, replaced
 from sparkboost.ml.inputs.columns import literal
 from sparkboost.ml.inputs.labels import as_metadata, class_names, class_numbers
 from sparkboost.report.wording import counted
@@ -177,7 +177,7 @@ def encode_labels(frame: DataFrame, manifest: Manifest) -> DataFrame:
     if manifest.label_kind == "number" and names == list(map(str, range(len(names)))):
         nominal = {"ml_attr": {"type": "nominal", "num_vals": len(names)}}
     numbers = class_numbers(frame.schema[label], names)
-    return frame.withColumn(label, numbers.alias(label, metadata=nominal))
+    return replaced(frame, {label: numbers}, nominal)
 
 
 def decode_labels(numbers: Column, manifest: Manifest) -> Column:

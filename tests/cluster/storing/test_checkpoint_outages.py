@@ -15,6 +15,8 @@ from tests.support import faults
 from tests.support.storage import ATTEMPTS, failing
 from tests.support.workload import estimator, fingerprint, rows
 
+pytestmark = pytest.mark.classic_only
+
 NAME = "round-00000003.json"
 STATE = restored((SAMPLES / "checkpoint-v1.json").read_bytes())
 

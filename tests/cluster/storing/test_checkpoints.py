@@ -138,6 +138,7 @@ def test_the_checkpoint_before_a_truncated_one_is_used(spark, undisturbed, tmp_p
 
 
 @pytest.mark.newest_spark_only
+@pytest.mark.classic_only
 def test_the_same_command_resumes_after_its_driver_is_killed(spark, undisturbed, tmp_path):
     rows(spark).write.parquet(str(tmp_path / "rows"))
     checkpoints, output = tmp_path / "checkpoints", tmp_path / "out"

@@ -11,6 +11,8 @@ from sparkboost.cluster.storing import hadoop as module
 from sparkboost.cluster.storing.hadoop import HadoopPath
 from sparkboost.core.storage.replacing import PathTakenError, begin
 
+pytestmark = pytest.mark.classic_only
+
 
 @pytest.mark.parametrize("size", [0, 1, 999, 1000, 1001, 3000, 3500])
 def test_any_bytes_cross_the_jvm_in_bounded_pieces(spark, tmp_path, monkeypatch, size):

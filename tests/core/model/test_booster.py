@@ -223,6 +223,7 @@ def test_a_failed_save_leaves_the_old_file_and_nothing_else(tmp_path, monkeypatc
     assert Booster.load(tmp_path / "model.json").feature_names == ["age", "job"]
 
 
+@pytest.mark.classic_only
 def test_serving_imports_neither_spark_nor_pandas(tmp_path):
     people().save(tmp_path / "model.json")
     program = (

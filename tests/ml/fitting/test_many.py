@@ -8,6 +8,7 @@ from unittest import mock
 import pytest
 from pyspark.ml.tuning import CrossValidator
 from pyspark.sql import functions as F
+from pyspark.sql.utils import is_remote
 
 from sparkboost import InputError, SparkBoostEvaluator, SparkBoostRegressor
 from sparkboost.cluster import plan
@@ -30,8 +31,13 @@ def spy(owner, name):
 
 @pytest.fixture
 def is_released(spark):
-    before = faults.cached_rdds(spark.sparkContext)
-    return lambda: faults.cached_rdds(spark.sparkContext) <= before
+    def held():
+        if is_remote():  # a fit's rows are behind a view
+            return {table.name for table in spark.catalog.listTables()}
+        return faults.cached_rdds(spark.sparkContext)
+
+    before = held()
+    return lambda: held() <= before
 
 
 SETTINGS = [
@@ -137,6 +143,7 @@ def test_a_cross_validator_reads_once_for_each_fold_and_once_for_the_best(spark)
     assert prepared.call_count == 3
 
 
+@pytest.mark.classic_only
 def test_prepared_data_serves_fits_after_losing_its_blocks_and_until_it_is_closed(
     spark, undisturbed, is_released
 ):

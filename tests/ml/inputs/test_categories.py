@@ -252,6 +252,7 @@ def test_a_finished_checkpoint_brings_its_statistics(df, tmp_path):
     assert native.dumps(first.booster.ensemble) == native.dumps(second.booster.ensemble)
 
 
+@pytest.mark.classic_only
 def test_a_checkpoint_from_before_the_encodings_goes_on_with_sets_of_many_words(df, tmp_path):
     first = {"categoryEncoding": "sets", "catSmooth": 0, "catL2": 0, "minDataPerGroup": 0}
     first["minCategoryRows"] = 1

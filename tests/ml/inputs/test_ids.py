@@ -8,6 +8,7 @@ import pytest
 from sklearn.metrics import log_loss, roc_auc_score
 
 from sparkboost import InputError, SparkBoostClassifier, SparkBoostRanker, SparkBoostRegressor
+from sparkboost.cluster.storing.locating import locate
 from sparkboost.core.model.formats import native
 from tests.support import category_sweep as sweep
 from tests.support import faults
@@ -240,7 +241,7 @@ def test_checkpoints_and_the_report_hold_no_record_either(spark, rng, tmp_path):
     model.save(str(tmp_path / "model"))
     files = [path.read_text(errors="replace") for path in tmp_path.rglob("*") if path.is_file()]
     assert not [secret for secret in SECRETS for text in files if secret in text]
-    assert "table" not in json.loads(next(tmp_path.glob("rounds/round-*")).read_text())
+    assert "table" not in json.loads(locate(spark, next(tmp_path.glob("rounds/round-*"))).read())
     assert (
         f"{model.summary.final_scores['validation-rmse']:,.0f}"
         in (tmp_path / "report.html").read_text()

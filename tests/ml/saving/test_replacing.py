@@ -14,6 +14,8 @@ from tests.support.storage import failing, mounted, no_waits
 from tests.support.workload import FEATURES, estimator, fingerprint, rows
 from tests.support.writers import WRITERS, assert_survives_death_at_each_step, per_key
 
+pytestmark = pytest.mark.classic_only
+
 SAMPLES = Path(__file__).parents[2] / "samples"
 
 
