@@ -160,6 +160,7 @@ def test_the_baseline_of_a_quantile_is_that_of_the_labels(frame):
     [("", (os, "fsync")), ("file:", (DiskPath, "exchange"))],
     ids=["local", "fs"],
 )
+@pytest.mark.classic_only
 def test_a_failed_write_leaves_the_old_report(model, frame, tmp_path, scheme, failing):
     path = tmp_path / "report.html"
     path.write_text("old")

@@ -96,7 +96,8 @@ def test_a_large_grid_goes_in_batches_and_threads_each_get_other_models(spark, i
     fits = stage.fitMultiple(rows(spark, 200), grid(stage, *({"gamma": n} for n in range(20))))
     with spy(many, "train_together") as batches, ThreadPoolExecutor(6) as pool:
         found = list(pool.map(lambda _: next(fits), range(20)))
-    assert sorted(len(call.args[0]) for call in batches.call_args_list) == [4, 8, 8]
+    sizes = sorted(len(call.args[0]) for call in batches.call_args_list)
+    assert sizes == ([2] * 10 if is_remote() else [4, 8, 8])  # on a server, a task for each core
     assert sorted((index, model.getGamma()) for index, model in found) == [
         (n, n) for n in range(20)
     ]

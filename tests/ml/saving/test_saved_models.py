@@ -84,6 +84,7 @@ def test_the_output_folder_of_train_loads(folder):
     assert SparkBoostClassificationModel.load(folder.parent).getNumTrees == 3
 
 
+@pytest.mark.classic_only
 def test_metadata_is_strict_json_and_nan_comes_back(spark, tmp_path):
     SparkBoostRegressor(missing=math.nan, labelCol="nan").save(str(tmp_path / "stage"))
     json.loads((tmp_path / "stage/metadata/part-00000").read_text(), parse_constant=pytest.fail)
@@ -93,6 +94,7 @@ def test_metadata_is_strict_json_and_nan_comes_back(spark, tmp_path):
     assert loaded.getLabelCol() == "nan"
 
 
+@pytest.mark.classic_only
 def test_a_write_that_fails_halfway_leaves_the_old_model(folder, monkeypatch):
     model, write = SparkBoostClassificationModel.load(folder), DiskPath.write
 
@@ -112,6 +114,7 @@ def test_a_write_that_fails_halfway_leaves_the_old_model(folder, monkeypatch):
 
 @pytest.mark.parametrize("part", ["metadata", "booster"])
 @pytest.mark.parametrize("has_checksums", [False, True])
+@pytest.mark.classic_only
 def test_a_truncated_or_absent_part_is_named(folder, part, has_checksums):
     if has_checksums:  # the first version of the format has none
         SparkBoostClassificationModel.load(folder).write().overwrite().save(folder)

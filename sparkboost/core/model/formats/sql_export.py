@@ -163,8 +163,11 @@ def margins(ensemble: Ensemble, places: Places) -> str:
             else:
                 nodes.append(_Node(0, root + at, root + at, value=value))
 
+    fields: dict[str, str] = {}
+
     def field(name: str, kind: str, index: str = "node") -> str:
-        return f"\n{constant([getattr(node, name) for node in nodes], f'array<{kind}>')}[{index}]"
+        fields[name] = constant([getattr(node, name) for node in nodes], f"array<{kind}>")
+        return f"nodes.{name}[{index}]"
 
     tested = f"{TESTED}[{field('place', 'int')}]"
     passes = f"{tested} < {field('bound', 'double')}"
@@ -174,7 +177,10 @@ def margins(ensemble: Ensemble, places: Places) -> str:
     leaf = field("value", "double", f"aggregate(tree.steps, tree.root, (node, step) -> {step})")
     total = f"aggregate(trees, {TESTED}[k], (total, tree) -> total + {leaf})"
     by_output = constant(trees, "array<array<struct<root:int,steps:array<int>>>>")
-    return f"transform({by_output},\n(trees, k) -> {total})"
+    # On rows that lie in the driver, Spark folds no constant. Unnamed, each step would parse them.
+    arrays = ",\n".join(f"'{name}', {array}" for name, array in fields.items())
+    walk = f"transform({by_output},\n(trees, k) -> {total})"
+    return let("nodes", f"named_struct({arrays})", walk)
 
 
 def _branch(split: Split, left: int, places: Places, first_place: int) -> _Node:
