@@ -125,6 +125,7 @@ print(json.dumps([[[rows[key] for key in sorted(rows)] for rows in scored], para
 
 
 @pytest.mark.newest_spark_only
+@pytest.mark.classic_only
 def test_pipelines_and_a_parallel_cross_validation_load_in_a_new_process(spark, tmp_path):
     table = plain_frame(spark, X, SIGNAL)
     booster = SparkBoostRegressor(maxIter=4, maxDepth=2, monotoneConstraints={"x4": -1}, missing=7)
@@ -233,6 +234,7 @@ def test_a_round_costs_a_job_for_each_level_with_validation_and_for_all_classes(
 @pytest.mark.parametrize(
     ("cap", "plan"), [(10**6, "single, in the driver"), (10**4, "distributed over 2")]
 )
+@pytest.mark.classic_only
 def test_auto_trains_small_data_in_one_place_and_says_so(df, cap, plan, monkeypatch, caplog):
     monkeypatch.setattr(planning, "SINGLE_PLACE_BYTES", cap)
     with caplog.at_level(logging.INFO, "sparkboost"):
