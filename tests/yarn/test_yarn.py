@@ -167,7 +167,7 @@ def test_a_client_without_java_trains_through_a_connect_server_on_yarn(
         "spark.master": "yarn",
         "spark.yarn.queue": "training",
         "spark.executor.instances": 2,
-        "spark.archives": f"{environment}#environment",
+        "spark.yarn.dist.archives": f"{environment}#environment",  # as --archives sets it
         "spark.executorEnv.ARROW_DEFAULT_MEMORY_POOL": "system",
     }
     variables = {
