@@ -215,7 +215,9 @@ class ClassicSession(Session):
 
     def snapshot(self, df: DataFrame) -> CachedFrame:
         persisted = spark_internals.persisted_rows(df)
-        return CachedFrame(df.localCheckpoint()) if persisted is None else CachedFrame(*persisted)
+        if persisted is None:
+            return CachedFrame(without_constraints(df).localCheckpoint())
+        return CachedFrame(*persisted)
 
     def for_first_read(self, query: DataFrame, source: DataFrame, width: int) -> DataFrame:
         """Spark 4 measures its Arrow batch after each row, which takes a third of a read.
@@ -330,7 +332,7 @@ class ConnectSession(Session):
         """None where a service refuses."""
         self._stop_plan_cache()
         try:
-            checkpoint = df.localCheckpoint(eager=False, storageLevel=level)
+            checkpoint = without_constraints(df).localCheckpoint(eager=False, storageLevel=level)
         except PySparkException as error:  # the stages before a shuffle run here, and may fail
             if not re.search("NOT_SUPPORTED|UNSUPPORTED", str(error)):
                 raise
@@ -344,6 +346,17 @@ class ConnectSession(Session):
         """
         with suppress(PySparkException):
             self.spark.conf.set("spark.connect.session.planCache.enabled", "false")
+
+
+def without_constraints(df: DataFrame) -> DataFrame:
+    """The same rows, of which Spark's optimiser knows nothing.
+
+    A checkpoint, a filter or a join asks what holds for its input. After a condition on n columns,
+    as from `dropna`, and our renaming of them, Spark would list 2ⁿ spellings of that condition.
+    It does not look below an unpivot.
+    """
+    one, name, value = (f"_sparkboost_{part}" for part in ("one", "name", "value"))
+    return df.unpivot("*", F.lit(1).alias(one), name, value).drop(name, value)
 
 
 def _number_bytes(schema: T.StructType, width: int) -> int:

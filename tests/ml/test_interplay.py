@@ -16,6 +16,7 @@ from sparkboost import (
     InputError,
     SparkBoostClassificationModel,
     SparkBoostClassifier,
+    SparkBoostPerKey,
     SparkBoostRanker,
     SparkBoostRankingEvaluator,
     SparkBoostRegressionModel,
@@ -113,3 +114,16 @@ def test_planning_to_score_takes_no_call_to_the_jvm_for_each_column(spark):
         calls.append(call.call_count)
     assert calls[1] < calls[0] + 100
     assert scored.select("prediction").first()[0] == 2
+
+
+def test_a_condition_on_many_columns_does_not_swamp_the_optimiser(spark, tmp_path):
+    """Spark would list the condition under every mix of their names and ours."""
+    names = [f"x{at}" for at in range(40)]
+    columns = [f"IF(id = {at}, NULL, id) AS x{at}" for at in range(40)]
+    table = spark.range(0, 100, 1, 1).selectExpr(*columns, "id % 2 AS k", "5 AS label")
+    table.write.parquet(f"{tmp_path}/rows")
+    df = spark.read.parquet(f"{tmp_path}/rows").dropna()
+    stage = SparkBoostRegressor(featuresCols=names, maxIter=1)
+    for model in (stage.fit(df), SparkBoostPerKey(estimator=stage, keyCols=["k"]).fit(df)):
+        assert model.transform(df).where("prediction = 5").count() == 60
+        assert model.evaluate(df, ["rmse"])["rmse"] == 0

@@ -165,6 +165,7 @@ def test_a_client_without_java_trains_through_a_connect_server_on_yarn(
 ):
     settings = SETTINGS | {
         "spark.master": "yarn",
+        "spark.yarn.isPython": "true",
         "spark.yarn.queue": "training",
         "spark.executor.instances": 2,
         "spark.yarn.dist.archives": f"{environment}#environment",  # as --archives sets it

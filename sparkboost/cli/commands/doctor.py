@@ -146,7 +146,8 @@ def _job_seconds(session: Session, cores: int) -> float:
     if session.has_rdds:
         jobs, tokens = ThinJobs(shared_worker_context(spark)), _tokens(spark)
         return _median_seconds(lambda: list(jobs.collect(tokens, serve_nothing)))
-    return _median_seconds(spark.range(0, cores, 1, cores).mapInArrow(iter, "id long").collect)
+    tasks = spark.range(0, cores, 1, cores).mapInArrow(lambda batches: batches, "id long")
+    return _median_seconds(tasks.collect)
 
 
 def _median_seconds(job: Callable[[], object]) -> float:

@@ -9,7 +9,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from sparkboost.cluster.sessions import session_of
+from sparkboost.cluster.sessions import session_of, without_constraints
 from sparkboost.core.errors import InputError
 from sparkboost.core.features.collations import LOWER_CASE, Collation
 from sparkboost.ml.inputs import columns
@@ -97,7 +97,7 @@ def by_key(df: DataFrame, *order: str) -> DataFrame:
     asked = session_of(df.sparkSession).setting("spark.sql.shuffle.partitions", "")
     wanted = int(asked) if asked.isdigit() else 0  # some services say "auto"
     count = max(_TASKS_FOR_A_CORE * resources.cores, min(resources.most_cores, wanted))
-    return df.repartition(count, KEY).sortWithinPartitions(KEY, *order)
+    return without_constraints(df).repartition(count, KEY).sortWithinPartitions(KEY, *order)
 
 
 def runs_of_keys(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[bytes, pa.RecordBatch]]:
