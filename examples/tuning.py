@@ -14,6 +14,7 @@ from pyspark.sql import SparkSession
 from pyspark.sql import functions as F
 
 from sparkboost import SparkBoostClassifier
+from sparkboost.mlflow import log_model
 
 WATCHED = "validation-logloss"
 
@@ -54,9 +55,7 @@ def tune(rows, label, trials=30, rounds=300):
         study.optimize(partial(attempt, data), trials)
         mlflow.log_params(study.best_params)
         best = PipelineModel([base.setParams(**study.best_params).fit(data)])
-        return study, mlflow.spark.log_model(
-            best, "model", pip_requirements=["sparkboost"]
-        ).model_uri
+        return study, log_model(best, artifact_path="model").model_uri
 
 
 if __name__ == "__main__":

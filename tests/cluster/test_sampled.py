@@ -24,6 +24,7 @@ def jobs_of(spark, unfitted):
 @pytest.mark.parametrize(
     ("settings", "jobs"), [({"maxIter": 100, "treesPerJob": None}, 20), ({"treesPerJob": 1}, 14)]
 )
+@pytest.mark.classic_only
 def test_several_trees_share_a_job_whatever_their_depth(spark, settings, jobs):
     """The read, the cuts, the bins and the first sample take the others."""
     unfitted = estimator("sampled", stepSize=0.1, maxDepth=6, **settings)

@@ -20,6 +20,7 @@ pytestmark = pytest.mark.spark35
 
 @pytest.mark.parametrize("variant", VARIANTS)
 @pytest.mark.newest_spark_only
+@pytest.mark.classic_only
 def test_a_killed_worker_costs_only_the_shards_that_its_two_threads_were_updating(
     spark, undisturbed, variant, tmp_path
 ):

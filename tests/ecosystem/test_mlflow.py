@@ -37,6 +37,7 @@ def requirements(uri):
     return Path(mlflow.pyfunc.get_model_dependencies(uri)).read_text().split()
 
 
+@pytest.mark.classic_only
 def test_a_logged_pipeline_loads_and_predicts_the_same(frame):
     assembler = VectorAssembler(inputCols=["age", "grade"], outputCol="features")
     pipeline = Pipeline(stages=[assembler, SparkBoostRegressor(labelCol="amount", maxIter=3)])

@@ -1,5 +1,7 @@
 """The tuning example, against Optuna and MLflow themselves."""
 
+from pathlib import Path
+
 import mlflow
 import mlflow.spark
 import pytest
@@ -7,6 +9,8 @@ from optuna.trial import TrialState
 
 from examples.tuning import WATCHED, tune
 from tests.support.people import FEATURES
+
+pytestmark = pytest.mark.classic_only
 
 
 def test_trials_are_pruned_and_logged_and_the_best_model_loads(frame, tmp_path, monkeypatch):
@@ -23,3 +27,5 @@ def test_trials_are_pruned_and_logged_and_the_best_model_loads(frame, tmp_path, 
     assert {own.step: own.value for own in logged} == study.best_trial.intermediate_values
     (model,) = mlflow.spark.load_model(address).stages
     assert model.summary.history[WATCHED].min() == pytest.approx(study.best_value)
+    needs = Path(mlflow.pyfunc.get_model_dependencies(address)).read_text().split()
+    assert [need.partition("-")[0] for need in needs if "sparkboost" in need] == ["code/sparkboost"]

@@ -88,8 +88,8 @@ def test_the_output_of_train_scores_as_it_did(release, name, tmp_path):
 
 
 def resume(rows, name, folder, rounds=4):
-    """The rounds that were left to do, and the model."""
-    done, estimator = [], cases.checkpointed(name, folder, rounds)
+    """The rounds that were left, and the model. A fit in one task reports at checkpoints alone."""
+    done, estimator = [], cases.checkpointed(name, folder, rounds).setCheckpointInterval(1)
     return done, estimator.setProgressListener(lambda own: done.append(own.round)).fit(rows)
 
 

@@ -99,6 +99,7 @@ class Miss(Metric):
         ("a comment", "another", True),
     ],
 )
+@pytest.mark.classic_only
 def test_a_checkpoint_of_other_code_is_refused(spark, tmp_path, monkeypatch, old, new, is_same):
     def fit(source):
         (tmp_path / "edited.py").write_text(source)
@@ -114,6 +115,7 @@ def test_a_checkpoint_of_other_code_is_refused(spark, tmp_path, monkeypatch, old
         assert fit(_OWN_LOSS.replace(old, new)) == []
 
 
+@pytest.mark.classic_only
 def test_the_checkpoints_of_a_fit_take_room_in_proportion_to_its_rounds(spark, tmp_path):
     model = checkpointed(tmp_path / "rounds", execution="single", maxIter=40).fit(rows(spark))
     first, *later = [file.stat().st_size for file in sorted((tmp_path / "rounds").iterdir())]
@@ -127,6 +129,7 @@ def test_a_fit_that_ran_away_is_refused_again_from_its_checkpoint(spark, tmp_pat
             checkpointed(tmp_path, execution="single", stepSize=30).fit(rows(spark))
 
 
+@pytest.mark.classic_only
 def test_the_checkpoint_before_a_truncated_one_is_used(spark, undisturbed, tmp_path):
     interrupt(checkpointed(tmp_path, execution="single"), rows(spark))
     newest = tmp_path / "round-00000002.json"
