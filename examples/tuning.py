@@ -1,7 +1,7 @@
 """Tune with Optuna on rows that are read once, and log every trial to MLflow.
 
 Run it as `python examples/tuning.py FILE LABEL`, with a Parquet file whose label is 0 or 1 and
-whose other columns are features. It needs `pip install optuna mlflow`.
+whose other columns are features. It needs `pip install optuna ".[mlflow]"`.
 """
 
 import sys

@@ -32,6 +32,7 @@ def data(tmp_path):
         ("alias/m=1/x.csv", "links/../data"),
     ],
 )
+@pytest.mark.classic_only
 def test_an_output_that_holds_a_file_of_the_input_is_refused(run, data, source, output):
     paths = ["--input", data / source, "--output", f"{data}/{output}"]
     score = ["score", "--model", RELEASE / "train", "--overwrite"]

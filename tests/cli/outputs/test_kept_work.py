@@ -93,6 +93,7 @@ def test_of_two_runs_with_one_output_neither_loses_its_model(spark, run_train, o
     assert sorted(os.listdir(output)) == ["inputs.json", "model"]
 
 
+@pytest.mark.classic_only
 def test_of_two_runs_of_score_neither_loses_its_scores(spark, output, capsys):
     def write_both(frame, folder, real=score.write_csv):
         real(frame, folder)

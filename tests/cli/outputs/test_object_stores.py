@@ -18,6 +18,7 @@ def bucket(spark, tmp_path):
         yield tmp_path / "bucket"
 
 
+@pytest.mark.classic_only
 def test_scores_replace_the_old_only_on_success(spark, bucket, tmp_path):
     def run(rows, *more):
         pd.DataFrame({"x": range(rows), "y": 0.5}).to_parquet(tmp_path / "rows.parquet")
