@@ -79,6 +79,7 @@ def test_the_examples_run(page, spark, people, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("name", sorted(set(sparkboost.__all__) - {"InputError"}))
+@pytest.mark.classic_only
 def test_a_public_class_has_an_example_that_runs(name, people, tmp_path, monkeypatch):
     found = doctest.DocTestParser().get_examples(getattr(sparkboost, name).__doc__)
     assert found

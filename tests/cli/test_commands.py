@@ -216,6 +216,7 @@ def test_a_mistake_gets_status_2_and_the_way_out(run, trained, tmp_path, words, 
         "score --model {top}/out --group-sizes",
     ],
 )
+@pytest.mark.classic_only
 def test_an_output_that_holds_the_query_sizes_is_refused(run, trained, tmp_path, words):
     sizes = tmp_path / "sizes.txt"
     sizes.write_text("400\n")
@@ -286,6 +287,7 @@ def test_a_feature_may_be_named_as_an_output_and_a_class_may_miss_training(run, 
 
 
 @pytest.mark.newest_spark_only
+@pytest.mark.classic_only
 def test_adult_trains_given_names_and_its_test_labels_are_named(run, real_data, tmp_path):
     words = ("train", "--input", real_data / "adult-train.csv.gz", "--output", tmp_path, *FEW)
     assert "--columns" in run(*words, "--label", "income", status=2).err
@@ -349,6 +351,7 @@ def test_a_text_that_differs_in_nearly_every_row_is_pointed_out(run, customers, 
     assert "'id' is text with 400 different values" in error
 
 
+@pytest.mark.classic_only
 def test_a_model_for_each_key_trains_scores_and_evaluates(run, customers, tmp_path):
     table = customers.drop(columns=["id", "joined.on"]).assign(shop=np.arange(400) % 2)
     table.to_csv(tmp_path / "old.csv", index=False)
@@ -379,6 +382,7 @@ def test_a_model_for_each_key_trains_scores_and_evaluates(run, customers, tmp_pa
 
 
 @pytest.mark.newest_spark_only
+@pytest.mark.classic_only
 def test_a_key_is_read_by_itself_and_na_is_one_if_training_had_it(run, tmp_path):
     labels = {"NA": 100.0, None: 900.0, "7": 7.0}
     table = pd.DataFrame({"k": [*labels] * 2, "x": range(6), "y": [*labels.values()] * 2})

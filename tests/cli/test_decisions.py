@@ -40,6 +40,7 @@ def on(run, tmp_path):
 
 
 @pytest.mark.parametrize("way", ["spelling", "emptied"])
+@pytest.mark.classic_only
 def test_a_broken_feed_stops_score_before_it_replaces_the_output(on, model, tmp_path, way):
     table, name = broken(NEW, way)
     on("score", model, table[:999])
@@ -50,6 +51,7 @@ def test_a_broken_feed_stops_score_before_it_replaces_the_output(on, model, tmp_
     assert len(pd.read_parquet(tmp_path / "scores")) == 1000
 
 
+@pytest.mark.classic_only
 def test_a_changed_unit_is_a_warning_unless_there_is_a_limit(on, model):
     table, _ = broken(NEW, "unit")
     assert "warning: 'income' has moved" in on("score", model, table).err
@@ -58,6 +60,7 @@ def test_a_changed_unit_is_a_warning_unless_there_is_a_limit(on, model):
 
 
 @pytest.mark.parametrize("rows_each", [4, 40])
+@pytest.mark.classic_only
 def test_ids_that_are_usually_new_and_unused_columns_do_not_count(on, tmp_path, rows_each):
     def with_orders(table, first):
         orders = first + table.index // rows_each
@@ -77,6 +80,7 @@ def test_ids_that_are_usually_new_and_unused_columns_do_not_count(on, tmp_path, 
     on("score", model, with_orders(NEW, 10**6).assign(version=None))
 
 
+@pytest.mark.classic_only
 def test_a_broken_feed_stops_a_model_for_each_key(on, tmp_path):
     model = train(tmp_path, loans(), "--per", "product", "--exclude", "weight")
     on("score", model, NEW, "--reasons", 1)
@@ -117,6 +121,7 @@ def test_reasons_are_json_in_a_csv_file(on, model, tmp_path):
     assert firsts == [FEATURES[at] for at in np.abs(shap).argmax(axis=1)]
 
 
+@pytest.mark.classic_only
 def test_an_exposure_goes_from_train_to_score(on, tmp_path):
     flags = ("--exposure", "age", "--exclude", "weight", "--set", "objective=count:poisson")
     model = train(tmp_path, loans(), *flags)

@@ -37,6 +37,7 @@ def test_many_text_columns_train(run, tmp_path, width):
     assert trained(run, tmp_path, table)["validation"]["auc"] == 1
 
 
+@pytest.mark.classic_only
 def test_the_keys_report_counts_the_rows_of_each_keys_own_split(run, tmp_path):
     table = pd.concat([customers(1000, seed).assign(shop=seed) for seed in range(3)])
     metrics = trained(run, tmp_path, table, "--per", "shop")

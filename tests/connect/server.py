@@ -64,7 +64,7 @@ def connect_server(folder, settings, **variables):
 def local_server(folder):
     settings = {
         "spark.master": "local[2,4]",
-        "spark.driver.memory": "2g",
+        "spark.driver.memory": "3g",
         "spark.log.level": "WARN",
         "spark.sql.shuffle.partitions": 2,
         "spark.python.unix.domain.socket.enabled": "true",

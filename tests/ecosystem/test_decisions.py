@@ -2,6 +2,8 @@
 
 from examples.decisions import COSTS, decide
 
+pytestmark = pytest.mark.classic_only
+
 
 def test_the_chosen_threshold_saves_next_month_and_the_broken_feed_is_caught(
     spark, real_data, tmp_path, capsys

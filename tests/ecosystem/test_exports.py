@@ -28,6 +28,7 @@ ESTIMATORS = {
 
 
 @pytest.mark.parametrize("objective", ESTIMATORS)
+@pytest.mark.classic_only
 def test_other_tools_agree_with_transform(objective, frame, tmp_path):
     kind, parameters = ESTIMATORS[objective]
     model = kind(featuresCols=FEATURES, objective=objective, maxIter=4, **parameters).fit(frame)

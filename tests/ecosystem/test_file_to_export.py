@@ -6,6 +6,8 @@ from sklearn.metrics import r2_score
 
 from examples.file_to_export import build
 
+pytestmark = pytest.mark.classic_only
+
 LABEL = "median_house_value"
 
 

@@ -60,6 +60,7 @@ def test_a_saved_evaluator_and_a_best_round_come_back():
 
 
 @each("estimators")
+@pytest.mark.classic_only
 def test_a_saved_estimator_fits_about_as_well_as_it_did(rows_of, release, name):
     labels, before = (
         cases.table(release).amount[::10],
@@ -109,6 +110,7 @@ def assert_goes_on(rows, name, folder, expected):
 
 
 @each("checkpoints")
+@pytest.mark.classic_only
 def test_a_checkpoint_resumes(rows_of, release, name, tmp_path):
     expected = EXPECTED[release]["checkpoints"][name]
     assert_goes_on(rows_of(release), name, copied(release, name, tmp_path), expected)

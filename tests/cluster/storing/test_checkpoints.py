@@ -44,6 +44,7 @@ def rounds_and_model(unfitted, frame):
 
 @pytest.mark.parametrize("variant", VARIANTS)
 @pytest.mark.newest_spark_only
+@pytest.mark.classic_only
 def test_the_same_fit_resumes_to_the_identical_model(spark, undisturbed, variant, tmp_path):
     interrupt(checkpointed(tmp_path, variant), rows(spark))
     rounds, model = rounds_and_model(checkpointed(tmp_path, variant), rows(spark))

@@ -68,6 +68,7 @@ def test_settings_share_one_reading_and_one_rebuild_and_each_gets_its_own_model(
 
 
 @pytest.mark.newest_spark_only
+@pytest.mark.classic_only
 def test_settings_that_read_otherwise_get_a_reading_of_their_own(spark, undisturbed):
     stage = estimator(execution="single")
     settings = [{"missing": 0.5}, {"treeMethod": "exact"}, {"treeMethod": "approx"}, {"maxBins": 4}]

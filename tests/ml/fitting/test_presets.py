@@ -233,6 +233,7 @@ def _with_counts(table):
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
+@pytest.mark.classic_only
 def test_auto_beats_xgboost_s_defaults_for_every_kind(spark, stage, params, metric):
     new, sign = (
         spark.createDataFrame(_with_counts(NEW).drop(columns="rare")),

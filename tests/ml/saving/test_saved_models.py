@@ -150,6 +150,7 @@ def test_another_class_is_named(folder):
 @settings(max_examples=100, suppress_health_check=list(HealthCheck))
 @given(text=mutated(METADATA | {"defaultParamMap": {}}))
 @pytest.mark.newest_spark_only
+@pytest.mark.classic_only
 def test_mutated_metadata_is_refused_or_harmless(folder, text):
     (folder / "metadata/part-00000").write_text(text)
     try:
