@@ -4,6 +4,7 @@ Those in the docs may use `spark` and the DataFrames `train` and `test`.
 """
 
 import doctest
+import json
 import re
 import shlex
 import sys
@@ -128,6 +129,7 @@ def test_the_commands_of_their_page_run(people, jvm_in_tmp_path, tmp_path, monke
     table.assign(days=age % 7 + 1, failed=label).to_csv("disks.csv", index=False)
     found = commands(ROOT / "docs" / "commands.md")
     assert list(map(main, found)) == [0] * 10
+    assert json.loads(Path("ranges/metrics.json").read_text())["validation"]["coverage"] >= 0.8
 
 
 @pytest.mark.parametrize("page", ["yarn.md", "connect.md"])

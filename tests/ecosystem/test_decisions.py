@@ -1,5 +1,7 @@
 """The example that goes from a model to a decision, on New York's flights."""
 
+import pytest
+
 from examples.decisions import COSTS, decide
 
 pytestmark = pytest.mark.classic_only

@@ -2,6 +2,7 @@
 
 import numpy as np
 import onnxruntime
+import pytest
 from sklearn.metrics import r2_score
 
 from examples.file_to_export import build

@@ -29,12 +29,15 @@ from sparkboost.cluster.sessions import session_of
 from sparkboost.cluster.storing.locating import locate
 from sparkboost.core.errors import InputError
 from sparkboost.core.features.times import UTC
+from sparkboost.core.model.ensemble import Ensemble
 from sparkboost.files.opening import check_reading_flags
 from sparkboost.files.options import ReadOptions, add_reading_arguments, comma_list
 from sparkboost.files.table import column, find_name, listed, replaced, unused_name
 from sparkboost.ml.inputs.categories import ALL_CATEGORIES, Encoding
 from sparkboost.ml.inputs.columns import ZONE_NOTE
 from sparkboost.ml.inputs.unseen import learn_categories
+from sparkboost.ml.params.configuring import with_preset
+from sparkboost.ml.params.values import ParamValues
 from sparkboost.ml.summary import recording
 
 log = logging.getLogger("sparkboost")
@@ -260,7 +263,10 @@ def _with_validation(
         return append_validation(
             frame, source.read_labelled(args, manifest.time), manifest, indicator
         )
-    if not estimator.isSet("validationFraction") and (needing := _needing_validation(estimator)):
+    params = with_preset(estimator._values(), estimator._initial is not None)
+    if params.validationFraction:  # perhaps a preset's, for its calibration
+        estimator.setValidationFraction(params.validationFraction)
+    elif needing := _needing_validation(params, estimator._initial):
         raise InputError(
             f"{needing} needs rows to measure on. Pass --validation-fraction 0.2, "
             "or --validation PATH."
@@ -268,7 +274,9 @@ def _with_validation(
     return frame
 
 
-def _needing_validation(estimator: Any) -> str | None:
-    if estimator._initial and estimator._initial.calibration:
+def _needing_validation(params: ParamValues, initial: Ensemble | None) -> str | None:
+    if initial and initial.calibration:
         return "The calibration of --initial-model"
-    return next(filter(vars(estimator._values()).get, ("earlyStoppingRounds", "calibration")), None)
+    if params.earlyStoppingRounds and params.preset == "xgboost":  # the others hold rows out
+        return "earlyStoppingRounds"
+    return "calibration" if params.calibration else None
