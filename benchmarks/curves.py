@@ -12,7 +12,7 @@ import xgboost
 from sklearn.metrics import log_loss, root_mean_squared_error
 
 from benchmarks import workloads
-from benchmarks.harness import CORES, DATA, IMAGES, RESULTS, session
+from benchmarks.harness import CORES, DATA, RESULTS, session
 from benchmarks.on_spark import PEER, ours, theirs, warm
 from sparkboost import Booster
 from tests.support import datasets
@@ -124,4 +124,4 @@ def _report(panels):
         axes.set_xlim(left=0)
         axes.set_ylim(0.995 * min(lowest.values()), 1.08 * max(lowest.values()))
     figure.axes[0].legend()
-    figure.savefig(IMAGES / "curves.png", dpi=90)
+    figure.savefig(RESULTS / "curves.png", dpi=90)
