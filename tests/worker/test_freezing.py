@@ -5,12 +5,14 @@ import subprocess
 import sys
 import textwrap
 
+import pytest
 from sparkboost import SparkBoostRegressor
 from sparkboost.cluster.sessions import shared_worker_context
 from tests.support.workload import FEATURES, rows
 from tests.worker.knotted import Knotted
 
 
+@pytest.mark.classic_only
 def test_sparks_workers_freeze_libraries_and_no_objective(spark):
     def census(_):
         scanned = sum(type(found) is Knotted for found in gc.get_objects())
