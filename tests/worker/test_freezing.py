@@ -6,6 +6,7 @@ import sys
 import textwrap
 
 import pytest
+
 from sparkboost import SparkBoostRegressor
 from sparkboost.cluster.sessions import shared_worker_context
 from tests.support.workload import FEATURES, rows

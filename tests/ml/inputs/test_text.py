@@ -3,6 +3,7 @@
 import pyarrow as pa
 import pytest
 from pyspark.sql import functions as F
+from pyspark.sql.utils import is_remote
 
 from sparkboost import (
     Booster,
@@ -131,11 +132,18 @@ def test_bytes_that_are_not_utf8_are_refused_in_training_and_scoring(spark):
     assert [row.prediction for row in knowing("Zürich").transform(mended).collect()] == [1, 2, 1]
 
 
+@pytest.fixture
+def session(spark):
+    """With Spark's default for columnar input. Over Connect, it is not the active one."""
+    yield (own := spark.newSession())
+    if is_remote():  # or at exit it would wait for a server that is gone
+        own.stop()
+
+
 @pytest.mark.parametrize("unused", UNUSED)
-def test_parquet_is_scored_whatever_type_an_unused_column_has(spark, tmp_path, unused):
+def test_parquet_is_scored_whatever_type_an_unused_column_has(spark, session, tmp_path, unused):
     table(spark, ["a", "B"]).withColumn("unused", F.expr(unused)).write.parquet(f"{tmp_path}/t")
     model = SparkBoostRegressionModel(Booster(regression(FeatureSchema(1, ("id",)), stump(0))))
-    session = spark.newSession()  # with Spark's default for columnar input
     df = session.read.parquet(f"{tmp_path}/t")
     for rows in (df, df.fillna(0)):  # the optimiser knows that the second has no null
         assert [row.prediction for row in model.transform(rows).collect()] == [1, 2]
@@ -146,9 +154,11 @@ def test_parquet_is_scored_whatever_type_an_unused_column_has(spark, tmp_path, u
 
 
 @pytest.mark.parametrize("collation", ["UTF8_LCASE" if COLLATED else None])
-def test_parquet_with_a_collated_feature_is_scored_and_evaluated(spark, tmp_path, collation):
+def test_parquet_with_a_collated_feature_is_scored_and_evaluated(
+    spark, session, tmp_path, collation
+):
     table(spark, ["a", "A", "b", "B"], [1, 1, 3, 3], collation).write.parquet(f"{tmp_path}/t")
-    df = spark.newSession().read.parquet(f"{tmp_path}/t").withColumn("shop", F.lit(7))
+    df = session.read.parquet(f"{tmp_path}/t").withColumn("shop", F.lit(7))
     stage = SparkBoostRegressor(featuresCols=["word"], **MEMORISE)
     for model in (stage.fit(df), SparkBoostPerKey(estimator=stage, keyCols=["shop"]).fit(df)):
         assert [row.prediction for row in sorted(model.transform(df).collect())] == [1, 1, 3, 3]
