@@ -100,7 +100,6 @@ class Saboteur(logging.Handler):
                 harm: Callable[[Any], None] = Path.unlink
             else:
                 targets = cluster.executors() if kind == "executor" else cluster.python_workers()
-                targets = [one for one in targets if one.status() != psutil.STATUS_ZOMBIE]
                 harm = kill_tree
             if targets:
                 harm(targets[int(choice * len(targets))])

@@ -77,7 +77,7 @@ def fit_losing_an_executor(cluster: Standalone, variant: str) -> tuple[Fit, bool
         shards = _live_shards(cluster)
         kept.update({file: n for file, n in shards.items() if HOSTS[0] in file.parts})
         assert (len(kept), len(shards)) == (1, 2), shards
-        (executor,) = psutil.Process(cluster.worker_ids[1]).children()
+        (executor,) = cluster.executors_on(HOSTS[1])
         kill_tree(executor)
 
     def look() -> None:
@@ -106,7 +106,7 @@ def fit_gaining_an_executor(cluster: Standalone) -> tuple[Fit, list[str]]:
 
     worker.suspend()  # so that it cannot replace its executor yet
     try:
-        kill_tree(worker.children()[0])
+        kill_tree(*cluster.executors_on(HOSTS[1]))
         wait_until(lambda: len(placement.live_executors(_context())) == 1, "the loss")
         with (
             mock.patch.object(placement, "_REBALANCE_SECONDS", 0),
@@ -168,7 +168,7 @@ def fit_with_a_full_disk(cluster: Standalone) -> Fit:
     unlimited = resource.getrlimit(resource.RLIMIT_FSIZE)
 
     def limit_workers(limits: tuple[int, int]) -> None:
-        (executor,) = psutil.Process(cluster.worker_ids[1]).children()
+        (executor,) = cluster.executors_on(HOSTS[1])
         for process in executor.children(recursive=True):
             process.rlimit(psutil.RLIMIT_FSIZE, limits)
 

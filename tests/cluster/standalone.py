@@ -17,7 +17,7 @@ from pathlib import Path
 import psutil
 from pyspark.find_spark_home import _find_spark_home
 
-from tests.support.processes import QUICK_JVM, kill_tree
+from tests.support.processes import QUICK_JVM, kill_tree, live_children
 
 HOSTS = ("127.0.0.1", "127.0.0.2")
 
@@ -40,7 +40,10 @@ class Standalone:
         }
 
     def executors(self) -> list[psutil.Process]:
-        return [child for pid in self.worker_ids for child in psutil.Process(pid).children()]
+        return [executor for host in HOSTS for executor in self.executors_on(host)]
+
+    def executors_on(self, host: str) -> list[psutil.Process]:
+        return live_children(psutil.Process(self.worker_ids[HOSTS.index(host)]))
 
     def python_workers(self) -> list[psutil.Process]:
         """An executor starts one Python daemon, which forks the workers."""
@@ -48,7 +51,7 @@ class Standalone:
         for executor in self.executors():
             with suppress(psutil.NoSuchProcess):
                 for daemon in executor.children():
-                    workers += daemon.children()
+                    workers += live_children(daemon)
         return workers
 
 

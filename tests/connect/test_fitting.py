@@ -12,7 +12,6 @@ from pyspark.ml.tuning import CrossValidator, ParamGridBuilder
 from sparkboost import InputError, SparkBoostEvaluator, SparkBoostPerKey, SparkBoostPerKeyModel
 from sparkboost.cluster import backend, passes, reducing
 from sparkboost.cluster.sessions import session_of
-from tests.cluster.standalone import HOSTS
 from tests.release import cases
 from tests.support import faults
 from tests.support.fitting import assert_same_trees
@@ -177,7 +176,7 @@ def test_a_lost_executor_costs_one_rebuild(spark, server, without_spark):
 
     def kill_a_holder():
         holder = faults.shard_files(server.cluster.folder)[0].relative_to(server.cluster.folder)
-        kill_tree(server.cluster.executors()[HOSTS.index(holder.parts[0])])
+        kill_tree(*server.cluster.executors_on(holder.parts[0]))
 
     with faults.logged() as log, faults.before_step(faults.MID_TREE + 4, kill_a_holder):
         model = estimator("subsampled", maxIter=4).fit(rows(spark))

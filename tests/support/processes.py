@@ -20,6 +20,16 @@ def kill_tree(root: psutil.Process) -> None:
                 process.kill()
 
 
+def live_children(parent: psutil.Process) -> list[psutil.Process]:
+    """`spark-class` may exec Java before it reaps its own subshell, which then stays a zombie."""
+    found = []
+    for child in parent.children():
+        with suppress(psutil.NoSuchProcess):
+            if child.status() != psutil.STATUS_ZOMBIE:
+                found.append(child)
+    return found
+
+
 def wait_until(condition: Callable[[], object], what: str, seconds: float = 120) -> object:
     deadline = time.monotonic() + seconds
     while not (found := condition()):
