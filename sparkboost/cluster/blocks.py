@@ -197,7 +197,8 @@ class BlockTable:
         blocks = self._records("block")
         blocks = (blocks.map(reading.before_holdout) if layout.holdout else blocks).map(rows_of)
         count = partial(observations.count_groups, layout.schema.absent)
-        counts = count_by_hash_range(blocks, rows, count)
+        largest = max(self.summary.partition_rows.values())
+        counts = count_by_hash_range(blocks, rows, count, largest)
         repeats = merge_all(counts.mapPartitions(lambda found: [Repeats.of(found)]), operator.add)
         if repeats.label_counts.sum() != rows:
             raise UnstableInputError

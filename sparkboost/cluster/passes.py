@@ -1,5 +1,6 @@
 """Passes over the blocks. A fold raises `UnstableInputError` unless it read the expected rows."""
 
+import math
 import operator
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
@@ -12,6 +13,8 @@ from sparkboost.core.errors import UnstableInputError
 
 Read = Callable[[Iterable[Rows]], Any]
 _ROWS_IN_A_RANGE = 2**22  # what one reducer sorts
+# 2 MiB. The JVM cannot move large arrays, so beside a full cache it may find no gap for more.
+_ROWS_IN_A_RECORD = 2**17
 _DRIVER_BYTES = 32 * 2**20
 
 
@@ -66,9 +69,15 @@ def _checked(answer: Any, found: int, expected: int) -> Any:
     return answer
 
 
-def count_by_hash_range(blocks: Records, rows: int, count: Callable[..., Any]) -> Records:
-    """Each partition holds all shards' counts for one range of row hashes."""
-    ranges = -(-rows // _ROWS_IN_A_RANGE)
+def count_by_hash_range(
+    blocks: Records, rows: int, count: Callable[..., Any], largest: int = 0
+) -> Records:
+    """Each partition holds all shards' counts for one range of row hashes.
+
+    Where the partitions of `blocks` are uneven, `largest` is the most rows that one holds.
+    """
+    largest = max(largest, rows // blocks.getNumPartitions())
+    ranges = max(math.ceil(rows / _ROWS_IN_A_RANGE), math.ceil(largest / _ROWS_IN_A_RECORD))
     return shuffled(blocks.mapPartitionsWithIndex(partial(count, ranges)), ranges)
 
 

@@ -179,9 +179,10 @@ def answer_repeats(
     of_groups = [item for item in counted if isinstance(item, Groups)]
     keys, counts = _joined(of_groups)
     groups, sizes = _totals(keys >> _LABEL_BITS, counts)
-    separate = groups[rule.are_separate(sizes)]
+    are_separate = rule.are_separate(sizes)
     for part in of_groups:
-        found = np.intersect1d(part.hashes >> _LABEL_BITS, separate)
+        own = np.unique(part.hashes >> _LABEL_BITS)
+        found = own[are_separate[groups.searchsorted(own)]]
         yield part.shard, Groups(part.shard, found, np.zeros(0, np.int64))
     yield from earlier_duplicates(item for item in counted if isinstance(item, Duplicates))
 

@@ -30,7 +30,7 @@ _MOST_PERIODS = 64
 _FOLD = -2  # in a key; no seed is, since a continued fit must find each row in the same fold
 _LARGEST_OFFSET = 80.0  # whose exponential float32 still holds
 _MOST_CLASSES = 32
-_CELLS_AT_ONCE = 2**21  # of the sums that a task gathers before it sends, or that one range holds
+_CELLS_AT_ONCE = 2**20  # of the sums that a task gathers before it sends, or that one range holds
 _FEWEST_SLOTS = 2**12  # for which a range of its own is worth a task
 _FAR = 4  # times the distance from their median within which 19 of 20 labels lie
 
