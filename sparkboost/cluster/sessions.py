@@ -178,14 +178,23 @@ class Session(ABC):
         return nullcontext()
 
     @contextmanager
-    def with_timeout(self, seconds: float) -> Iterator[None]:
-        """The jobs inside it run even if the caller's job group is cancelled, but not for long."""
-        label = f"sparkboost-{uuid.uuid4().hex}"
+    def with_timeout(self, seconds: float) -> Iterator[threading.Event]:
+        """The jobs inside it run even if the caller's job group is cancelled, but not for long.
+
+        The event is set when the time is up.
+        """
+        label, expired = f"sparkboost-{uuid.uuid4().hex}", threading.Event()
         with ExitStack() as undo:
-            timer = threading.Timer(seconds, self._label_jobs(label, undo), [label])
+            cancel_jobs = self._label_jobs(label, undo)
+
+            def expire() -> None:
+                expired.set()
+                cancel_jobs(label)
+
+            timer = threading.Timer(seconds, expire)
             timer.start()
             undo.callback(timer.cancel)
-            yield
+            yield expired
 
     @abstractmethod
     def _label_jobs(self, label: str, undo: ExitStack) -> Callable[[str], object]:

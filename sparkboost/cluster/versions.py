@@ -45,7 +45,8 @@ def check_installation() -> None:
         needs.require_minimum_pandas_version()
         needs.require_minimum_pyarrow_version()
     except ImportError as error:
-        found = ", ".join(f"{name} {_installed(name)}" for name in ("numpy", "pandas", "pyarrow"))
+        names = ("numpy", "pandas", "pyarrow")
+        found = ", ".join(f"{name} {installed_version(name) or '(absent)'}" for name in names)
         raise InputError(
             f"PySpark {pyspark.__version__} cannot work with {found}: {str(error).rstrip('.')}. "
             "Upgrade all three, or keep numpy 1 with: pip install 'pyspark==3.5.*' 'pyarrow<18'"
@@ -53,8 +54,8 @@ def check_installation() -> None:
     _warn_of_other_spark()
 
 
-def _installed(name: str) -> str:
-    return next((found.version for found in metadata.distributions(name=name)), "(absent)")
+def installed_version(name: str) -> str | None:
+    return next((found.version for found in metadata.distributions(name=name)), None)
 
 
 def _warn_of_other_spark() -> None:

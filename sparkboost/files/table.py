@@ -103,6 +103,8 @@ def replaced(
     frame: DataFrame, columns: Mapping[str, Column], metadata: dict[str, Any]
 ) -> DataFrame:
     """Over Spark Connect, `withColumns` would drop their metadata."""
+    if not columns:
+        return frame
     return frame.select(
         *(
             columns[name].alias(name, metadata=metadata) if name in columns else column(name)

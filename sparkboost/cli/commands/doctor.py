@@ -20,7 +20,7 @@ from sparkboost.cli.deploy.findings import FAILURE, OK, REPACK, WARNING, Finding
 from sparkboost.cli.failures import explain
 from sparkboost.cli.session import add_spark_arguments, spark_session
 from sparkboost.cluster.resources import Resources
-from sparkboost.cluster.sessions import Session, session_of, shared_worker_context
+from sparkboost.cluster.sessions import ConnectSession, Session, session_of, shared_worker_context
 from sparkboost.core.errors import TrainingError
 from sparkboost.ml.regression import SparkBoostRegressor
 from sparkboost.spark_internals import ThinJobs, live_executors, parallelize_at
@@ -51,17 +51,21 @@ def _examine(session: Session) -> Iterator[Finding]:
     """Each finding as soon as it is known. Later steps are skipped when they could only fail."""
     spark = session.spark
     has_sockets = session.has_rdds and VersionUtils.majorMinorVersion(spark.version) >= (4, 1)
-    found = findings.about_settings(session.setting, has_sockets, session.has_rdds)
+    found = findings.about_settings(
+        session.setting, has_sockets, isinstance(session, ConnectSession)
+    )
     with suppress(metadata.PackageNotFoundError):  # as from --py-files
         found += findings.about_requirements(metadata.requires("sparkboost") or [])
     yield from found
-    began = time.monotonic()
-    try:
-        reports = _probe_executors(session)
-    except Exception as error:
-        yield _no_task_runs(error, time.monotonic() - began)
+    with session.with_timeout(_FIRST_EXECUTOR_SECONDS) as expired:
+        try:
+            probed: tuple[list[Report], Resources] | Finding = _probe_executors(session)
+        except Exception as error:
+            probed = _no_task_runs(error, expired.is_set())
+    if isinstance(probed, Finding):
+        yield probed
         return
-    resources = session.resources()
+    reports, resources = probed
     on_executors = [
         _about_executors(resources, len(reports), spark.version),
         *findings.about_packages(probe.packages(), reports),
@@ -84,11 +88,10 @@ def _tokens(spark: SparkSession) -> RDD:
     )
 
 
-def _reports(session: Session) -> Sequence[Report]:
+def _reports(session: Session, cores: int) -> Sequence[Report]:
     if session.has_rdds:
         return _tokens(session.spark).map(lambda _: probe.report()).collect()
     # A task cannot be placed, but Spark deals one for each core to all executors in turn.
-    cores = session.resources().cores
     report = F.udf(lambda _: json.dumps(probe.report()), useArrow=False)  # pyarrow may be absent
     texts = session.spark.range(0, cores, 1, cores).select(report("id")).collect()
     return [json.loads(text) for (text,) in texts]
@@ -98,22 +101,22 @@ def _executors(resources: Resources) -> int:
     return 1 if resources.is_local else resources.cores // resources.executor_cores
 
 
-def _probe_executors(session: Session) -> list[Report]:
+def _probe_executors(session: Session) -> tuple[list[Report], Resources]:
     cloudpickle.register_pickle_by_value(probe)
     reports: dict[tuple[str, ...], Report] = {}  # an executor's scratch folders identify it
-    deadline = None
-    with session.with_timeout(_FIRST_EXECUTOR_SECONDS):
-        while deadline is None or time.monotonic() < deadline:
-            reports |= {tuple(report["scratch"]): report for report in _reports(session)}
-            if len(reports) >= _executors(session.resources()):
-                break
-            deadline = deadline or time.monotonic() + _OTHER_EXECUTORS_SECONDS
-            time.sleep(1)
-    return list(reports.values())
+    resources, deadline = session.resources(), None
+    while deadline is None or time.monotonic() < deadline:
+        reports |= {tuple(own["scratch"]): own for own in _reports(session, resources.cores)}
+        resources = session.resources()  # executors may have joined
+        if len(reports) >= _executors(resources):
+            break
+        deadline = deadline or time.monotonic() + _OTHER_EXECUTORS_SECONDS
+        time.sleep(1)
+    return list(reports.values()), resources
 
 
-def _no_task_runs(error: Exception, seconds: float) -> Finding:
-    if seconds >= _FIRST_EXECUTOR_SECONDS:
+def _no_task_runs(error: Exception, has_timed_out: bool) -> Finding:
+    if has_timed_out:
         fix = "Check that the queue has room for a container of this size."
         return Finding(FAILURE, "Executors", f"none answered in {_FIRST_EXECUTOR_SECONDS:g} s", fix)
     fix = f"The executors need {_PYTHON}, as the driver has. {REPACK}"

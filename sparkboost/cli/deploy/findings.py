@@ -4,7 +4,6 @@ import os
 import stat
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from importlib import metadata
 from typing import Any
 
 from packaging.requirements import Requirement
@@ -13,6 +12,7 @@ from sparkboost.cli.session import SOCKETS_ENABLED, SOCKETS_FOLDER
 from sparkboost.cluster.plan import least_overhead
 from sparkboost.cluster.resources import MIB, Resources, Setting
 from sparkboost.cluster.sessions import ARROW_POOL, ENCRYPTION_SETTING, PLAIN_SCRATCH_SETTING
+from sparkboost.cluster.versions import installed_version
 
 Report = Mapping[str, Any]  # on one executor, from `probe.report`
 
@@ -63,7 +63,7 @@ def about_requirements(requirements: Sequence[str]) -> list[Finding]:
     for needed in map(Requirement, requirements):
         applies = needed.marker is None or needed.marker.evaluate({"extra": ""})
         if applies and needed.name != "pyspark":  # a platform hides its own from pip
-            own = next((one.version for one in metadata.distributions(name=needed.name)), None)
+            own = installed_version(needed.name)
             if own is None or not needed.specifier.contains(own, prereleases=True):
                 text = f"the driver has {f'{needed.name} {own}' if own else f'no {needed.name}'}"
                 fix = f"pip install '{needed.name}{needed.specifier}'"
@@ -133,14 +133,14 @@ def about_memory(resources: Resources) -> Finding:
     return Finding(WARNING, "Memory", f"only {text}, which suits small data alone", fix)
 
 
-def about_settings(get: Setting, has_unix_sockets: bool, has_rdds: bool = True) -> list[Finding]:
-    faults = _setting_faults(get, has_unix_sockets, has_rdds)
+def about_settings(get: Setting, has_unix_sockets: bool, is_connect: bool = False) -> list[Finding]:
+    faults = _setting_faults(get, has_unix_sockets, is_connect)
     found = [Finding(status, "Settings", text, fix) for status, text, fix in faults]
     return found or [Finding(OK, "Settings", "none is known to harm a fit")]
 
 
 def _setting_faults(
-    get: Setting, has_unix_sockets: bool, has_rdds: bool
+    get: Setting, has_unix_sockets: bool, is_connect: bool
 ) -> Iterator[tuple[str, str, str]]:
     def value(name: str) -> str:
         return get(name, "").strip().lower()
@@ -161,7 +161,7 @@ def _setting_faults(
         text = "spark.task.maxFailures is 1, so one lost executor can end a fit"
         yield WARNING, text, "Leave it at 4."
     pool = f"spark.executorEnv.{ARROW_POOL}"
-    if not has_rdds and value("spark.master") == "yarn" and not value(pool):
+    if is_connect and value("spark.master") == "yarn" and not value(pool):
         text = "Arrow reserves 1 GiB in each worker, which YARN's virtual-memory check counts"
         yield WARNING, text, f"Start the server with {pool}=system."
     folder = get(SOCKETS_FOLDER, "/tmp")

@@ -28,9 +28,7 @@ from sparkboost.core.features.kinds import (
 )
 from sparkboost.core.features.operations import CategoryTable, Operations, Value
 
-ID_PATTERN = "^(0|-?[1-9][0-9]*)$"
-
-_ID = re.compile(ID_PATTERN)
+WHOLE_ID = re.compile("^(0|-?[1-9][0-9]*)$")
 _DECIMAL = re.compile(r"-?[0-9]{1,15}(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 _FEW_CATEGORIES = 10_000  # Arrow hashes a vocabulary anew for every batch
 
@@ -67,9 +65,11 @@ class Category(Categorical):
         """For names such as 1.5, 7.0 and 007. None if all names are words, and no booleans."""
         found: dict[float, list[int]] = {}
         for name in filter(_DECIMAL.fullmatch, self.categories):
-            if not _ID.fullmatch(name):
+            if not WHOLE_ID.fullmatch(name):
                 found.setdefault(float(name), []).append(self.codes[name])
-        has_plain = any(_ID.fullmatch(name) or name in ("true", "false") for name in self.codes)
+        has_plain = any(
+            WHOLE_ID.fullmatch(name) or name in ("true", "false") for name in self.codes
+        )
         return found if found or has_plain or not self.count else None
 
     @cached_property
@@ -233,7 +233,7 @@ class Id(Category):
         if is_null(value) or (name := self._kept_name(value, missing)) is None:
             return math.nan
         code = self.codes.get(name)
-        if code is None and not _ID.fullmatch(name):
+        if code is None and not WHOLE_ID.fullmatch(name):
             raise _not_an_id(value)
         return self.unseen_code if code is None else code
 
@@ -250,7 +250,7 @@ class Id(Category):
     def _in_order(self, names: list[str]) -> tuple[str, ...]:
         if (ids := _as_integers(pa.array(names, pa.string()))) is not None:
             return tuple(map(str, np.sort(ids).tolist()))
-        if wrong := [name for name in names if not _ID.fullmatch(name)]:
+        if wrong := [name for name in names if not WHOLE_ID.fullmatch(name)]:
             raise _not_an_id(min(wrong))
         return tuple(sorted(names, key=int))
 
@@ -262,7 +262,7 @@ class Id(Category):
         return operations.read_code(feature, table)
 
     def fault(self) -> str | None:
-        are_whole = all(map(_ID.fullmatch, self.categories))
+        are_whole = all(map(WHOLE_ID.fullmatch, self.categories))
         return super().fault() if are_whole else "lists an id that is no whole number"
 
 

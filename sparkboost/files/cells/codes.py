@@ -11,7 +11,7 @@ from functools import cached_property
 
 import pyarrow as pa
 
-from sparkboost.core.features.categories import ID_PATTERN
+from sparkboost.core.features.categories import WHOLE_ID
 from sparkboost.files.cells.spelling import (
     MINUS,
     Spelling,
@@ -22,7 +22,6 @@ from sparkboost.files.cells.spelling import (
     thousands_marks,
 )
 
-_ID = re.compile(ID_PATTERN)
 _LEADING_ZEROS = re.compile("^0+(?=[0-9])")
 # Codes that only look like numbers: 007, +4420, 1E5. Programs write 1.0E5 or 1e+05.
 _NOT_A_NUMBER = re.compile(r"-?0[0-9].*|\+.*|-?[0-9]+[eE][0-9]+|.*[eE][-+]?[0-9]{4,}|.*[.,]")
@@ -59,7 +58,7 @@ def plain_text(cell: str) -> str:
 
 def value_key(cell: str, spelling: Spelling) -> str:
     """Equal for two spellings of one number, boolean, date, time or string."""
-    if _ID.fullmatch(cell):  # there may be millions, and the rest is slow
+    if WHOLE_ID.fullmatch(cell):  # there may be millions, and the rest is slow
         return cell
     cell = plain_text(cell).rstrip("\0").strip()
     return _boolean(cell) or _number(cell, spelling.decimal) or _time(cell, spelling) or cell

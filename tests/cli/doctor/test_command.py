@@ -1,10 +1,12 @@
 """`sparkboost doctor` from end to end."""
 
 import sys
+import time
 from unittest import mock
 
 import pytest
 
+from sparkboost.cli.commands import doctor
 from sparkboost.cli.main import main
 
 
@@ -14,6 +16,16 @@ def test_a_sound_session_passes_every_check(spark, capsys):
     for topic in ("Requirements", "Executors", "Packages", "Kernels", "Memory", "A small fit"):
         assert f"ok      {topic}:" in printed
     assert " Jobs: one takes" in printed
+
+
+@pytest.mark.classic_only
+def test_executors_that_do_not_answer_are_reported_in_time(spark, capsys):
+    def stalled(session, cores):
+        return spark.sparkContext.parallelize([20], 1).map(time.sleep).collect()
+
+    with mock.patch.multiple(doctor, _FIRST_EXECUTOR_SECONDS=2, _reports=stalled):
+        assert main(["doctor"]) == 1
+    assert "FAILS   Executors: none answered in 2 s" in capsys.readouterr().out
 
 
 @pytest.mark.classic_only

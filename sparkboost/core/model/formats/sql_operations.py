@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from sparkboost.core.features.categories import ID_PATTERN, marker_id
+from sparkboost.core.features.categories import WHOLE_ID, marker_id
 from sparkboost.core.features.collations import LOWER_CASE, Collation
 from sparkboost.core.features.kinds import EXACT_DOUBLES, EXACT_FLOATS
 from sparkboost.core.features.operations import CategoryTable, Operations, Value
@@ -124,12 +124,11 @@ class SqlOperations(Operations):
         after = text(
             ", but its ids must be whole numbers that no float has rounded. Give integers."
         )
-        checked = (
-            f"IF(name RLIKE '{ID_PATTERN}', {code}, raise_error(concat({before}, name, {after})))"
-        )
+        whole = WHOLE_ID.pattern
+        checked = f"IF(name RLIKE '{whole}', {code}, raise_error(concat({before}, name, {after})))"
         if math.isnan(missing := self._schema.missing):
             return checked, "name IS NULL"
-        is_marker = f"name NOT RLIKE '{ID_PATTERN}' AND {number} = {double(missing)}"
+        is_marker = f"name NOT RLIKE '{whole}' AND {number} = {double(missing)}"
         return checked, f"name IS NULL OR name = '{marker_id(missing) or ''}' OR {is_marker}"
 
     def apply(self, function: str, *operands: Value | float) -> Value:
