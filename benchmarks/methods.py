@@ -5,7 +5,8 @@ from unittest.mock import patch
 
 import numpy as np
 from matplotlib.figure import Figure
-from sklearn.metrics import roc_auc_score
+from scipy.special import expit
+from sklearn.metrics import log_loss, roc_auc_score
 
 from benchmarks import workloads
 from benchmarks.harness import CORES, IMAGES, alternate, comparison
@@ -96,8 +97,9 @@ def sparsity(runs, rounds=10):
     axes.legend()
     axes.grid(alpha=0.3)
     figure.savefig(IMAGES / "sparsity.png", dpi=110)
-    is_same = np.array_equal(*(margins_of(model, x) for model in models))
-    quality = "same predictions" if is_same else "different predictions"
+    # The trees differ a little, since only the dense path rounds its gradients to a grid.
+    losses = (log_loss(y, expit(margins_of(model, x).ravel())) for model in models)
+    quality = "training log loss {:.4f} / {:.4f}".format(*losses)
     case, peer = "One-hot, 500,000 x 4,000 at 0.5%", "our dense path"
     return [
         comparison(f"{case}, a tree", peer, *per_tree[0.5], "ms", quality),
