@@ -20,7 +20,7 @@ from sparkboost.cli.deploy.findings import FAILURE, OK, REPACK, WARNING, Finding
 from sparkboost.cli.failures import explain
 from sparkboost.cli.session import add_spark_arguments, spark_session
 from sparkboost.cluster.resources import Resources
-from sparkboost.cluster.sessions import ConnectSession, Session, session_of, shared_worker_context
+from sparkboost.cluster.sessions import Session, session_of, shared_worker_context
 from sparkboost.core.errors import TrainingError
 from sparkboost.ml.regression import SparkBoostRegressor
 from sparkboost.spark_internals import ThinJobs, live_executors, parallelize_at
@@ -51,9 +51,7 @@ def _examine(session: Session) -> Iterator[Finding]:
     """Each finding as soon as it is known. Later steps are skipped when they could only fail."""
     spark = session.spark
     has_sockets = session.has_rdds and VersionUtils.majorMinorVersion(spark.version) >= (4, 1)
-    found = findings.about_settings(
-        session.setting, has_sockets, isinstance(session, ConnectSession)
-    )
+    found = findings.about_settings(session.setting, has_sockets, session.has_rdds)
     with suppress(metadata.PackageNotFoundError):  # as from --py-files
         found += findings.about_requirements(metadata.requires("sparkboost") or [])
     yield from found

@@ -133,14 +133,14 @@ def about_memory(resources: Resources) -> Finding:
     return Finding(WARNING, "Memory", f"only {text}, which suits small data alone", fix)
 
 
-def about_settings(get: Setting, has_unix_sockets: bool, is_connect: bool = False) -> list[Finding]:
-    faults = _setting_faults(get, has_unix_sockets, is_connect)
+def about_settings(get: Setting, has_unix_sockets: bool, has_rdds: bool = True) -> list[Finding]:
+    faults = _setting_faults(get, has_unix_sockets, has_rdds)
     found = [Finding(status, "Settings", text, fix) for status, text, fix in faults]
     return found or [Finding(OK, "Settings", "none is known to harm a fit")]
 
 
 def _setting_faults(
-    get: Setting, has_unix_sockets: bool, is_connect: bool
+    get: Setting, has_unix_sockets: bool, has_rdds: bool
 ) -> Iterator[tuple[str, str, str]]:
     def value(name: str) -> str:
         return get(name, "").strip().lower()
@@ -160,10 +160,10 @@ def _setting_faults(
     if value("spark.task.maxFailures") == "1":
         text = "spark.task.maxFailures is 1, so one lost executor can end a fit"
         yield WARNING, text, "Leave it at 4."
-    pool = f"spark.executorEnv.{ARROW_POOL}"
-    if is_connect and value("spark.master") == "yarn" and not value(pool):
+    pool = f"spark.executorEnv.{ARROW_POOL}"  # a session with RDDs sets it by itself
+    if not has_rdds and value("spark.master") == "yarn" and not value(pool):
         text = "Arrow reserves 1 GiB in each worker, which YARN's virtual-memory check counts"
-        yield WARNING, text, f"Start the server with {pool}=system."
+        yield WARNING, text, f"Start Spark, or its Connect server, with {pool}=system."
     folder = get(SOCKETS_FOLDER, "/tmp")
     if has_unix_sockets and value(SOCKETS_ENABLED) == "true" and _is_shared(folder):
         text = f"{SOCKETS_ENABLED} is true, so other users may reach the workers in {folder}"

@@ -119,9 +119,9 @@ def test_a_package_that_is_absent_or_too_old_fails_with_the_line_that_installs_i
 
 
 def test_a_connect_server_on_yarn_is_told_of_arrows_allocator():
-    def judged(settings, is_connect):
-        return statuses(findings.about_settings(settings.get, False, is_connect))
+    def judged(settings, has_rdds):
+        return statuses(findings.about_settings(settings.get, False, has_rdds))
 
     yarn = {"spark.master": "yarn"}
     told = yarn | {"spark.executorEnv.ARROW_DEFAULT_MEMORY_POOL": "system"}
-    assert [judged(yarn, False), judged(yarn, True), judged(told, True)] == [[OK], [WARNING], [OK]]
+    assert [judged(yarn, True), judged(yarn, False), judged(told, False)] == [[OK], [WARNING], [OK]]
