@@ -57,13 +57,10 @@ def _examine(session: Session) -> Iterator[Finding]:
     yield from found
     with session.with_timeout(_FIRST_EXECUTOR_SECONDS) as expired:
         try:
-            probed: tuple[list[Report], Resources] | Finding = _probe_executors(session)
+            reports, resources = _probe_executors(session)
         except Exception as error:
-            probed = _no_task_runs(error, expired.is_set())
-    if isinstance(probed, Finding):
-        yield probed
-        return
-    reports, resources = probed
+            yield _no_task_runs(error, expired.is_set())
+            return
     on_executors = [
         _about_executors(resources, len(reports), spark.version),
         *findings.about_packages(probe.packages(), reports),
