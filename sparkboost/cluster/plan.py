@@ -57,6 +57,11 @@ class Plan:
     mapped_bytes: float = math.inf  # of an executor's shards; the rest is read on every pass
     executor_cores: int = 1
 
+    @property
+    def views_at_once(self) -> int:
+        """Few rows leave some of the driver's threads free, for fits that see them differently."""
+        return max(self.threads // self.shards, 1) if self.place is Place.DRIVER else 1
+
 
 def choose_plan(
     resources: Resources,

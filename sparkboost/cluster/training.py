@@ -111,7 +111,7 @@ def run_plan(data: PreparedData, plan: Plan, fits: list[Fit], rounds_per_task: i
         if plan.place is Place.EXECUTORS:
             # Up to four answers of a `treeAggregate` reach the driver at once.
             fit.config = fit.config.with_passes_within(max(plan.result_bytes // 5 // 2**20, 1))
-    run_fits(dataset, fits)
+    run_fits(dataset, fits, plan.views_at_once)
 
 
 def _run_in_tasks(data: PreparedData, plan: Plan, fits: list[Fit], rounds: int) -> None:

@@ -51,6 +51,7 @@ KINDS = {
             "featuresCols": [*FEATURES, "shop", "moment"],
         },
     ),
+    "projections": (SparkBoostRegressor, {"labelCol": "amount", "preset": "best"}),
     "stopped": (
         SparkBoostClassifier,
         {"labelCol": "failed", "maxIter": 20, "earlyStoppingRounds": 2} | _HELD,

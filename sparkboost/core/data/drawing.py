@@ -43,7 +43,7 @@ def counts_of(rows: Rows) -> np.ndarray:
     return np.ones(len(rows)) if rows.multiplicities is None else rows.multiplicities * 1.0
 
 
-def _are_trained_on(rows: Rows) -> np.ndarray:
+def are_trained_on(rows: Rows) -> np.ndarray:
     flags = np.full(len(rows), not rows.held_out)
     return flags if rows.weights is None else flags & (rows.weights > 0)
 
@@ -52,7 +52,7 @@ def with_weight(blocks: Iterable[Rows]) -> Iterable[Rows]:
     """The training rows that count."""
     for rows in blocks:
         if not rows.held_out:
-            flags = _are_trained_on(rows)
+            flags = are_trained_on(rows)
             yield rows if flags.all() else rows.take(np.flatnonzero(flags))
 
 
@@ -66,7 +66,7 @@ class Excerpt:
 
     @staticmethod
     def of(block: Rows) -> "Excerpt":
-        flags = _are_trained_on(block)
+        flags = are_trained_on(block)
         is_drawn = flags & (_draws(block, by_query=False) < _EXCERPT_CHANCE)
         return Excerpt(block.take(np.flatnonzero(is_drawn)), int(flags.sum()), block.checksum)
 

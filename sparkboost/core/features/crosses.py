@@ -73,6 +73,10 @@ def _column(features: Features, at: int) -> np.ndarray:
     return feature_columns(features, np.array([at]))[0].astype(np.float64)
 
 
+def _halves(first: int, second: int) -> dict[int, float]:
+    return {first: 1.0} if first == second else {first: 0.5, second: 0.5}
+
+
 @dataclass(frozen=True)
 class Arithmetic(Formula):
     first: int
@@ -85,9 +89,8 @@ class Arithmetic(Formula):
     def sources(self) -> list[int]:
         return [self.first]
 
-    @property
-    def partners(self) -> list[int]:
-        return [self.second]
+    def shares(self, position: int) -> dict[int, float]:
+        return _halves(self.first, self.second)
 
     def name(self, position: int, schema: FeatureSchema, outputs: Sequence[str]) -> str:
         sign = "/" if self.factor is None else f"{'+-'[self.factor < 0]} {abs(self.factor):g} *"
@@ -180,9 +183,8 @@ class PairTable(Derived):
     def sources(self) -> list[int]:
         return [self.first] * self.table.shape[1]
 
-    @property
-    def partners(self) -> list[int]:
-        return [self.second] * self.table.shape[1]
+    def shares(self, position: int) -> dict[int, float]:
+        return _halves(self.first, self.second)
 
     @property
     def entries(self) -> int:
@@ -204,6 +206,16 @@ class PairTable(Derived):
         first, second = (operations.slot(value_of(at)) for at in (self.first, self.second))
         key = operations.apply("add", operations.apply("multiply", first, _KEY_BASE), second)
         return operations.look_up(self.keys, self.table[:-1, position], key)
+
+    @staticmethod
+    def of_codes(first: int, second: int, keys: np.ndarray) -> "PairTable":
+        """One that numbers the pairs, so that a fit can treat them as a column's categories."""
+        return PairTable(first, second, keys, np.arange(len(keys) + 1, dtype=np.float32)[:, None])
+
+    def turned(self) -> "PairTable":
+        """Of `of_codes`: the same pairs, numbered by their second column."""
+        firsts, seconds = np.divmod(self.keys, _KEY_BASE)
+        return self.of_codes(self.second, self.first, np.sort(seconds * _KEY_BASE + firsts))
 
     def recoded(self, origins: dict[int, np.ndarray]) -> "PairTable":
         slots = np.array(np.divmod(self.keys, _KEY_BASE))

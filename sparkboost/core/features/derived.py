@@ -26,12 +26,11 @@ class Derived(ABC):
     @property
     @abstractmethod
     def sources(self) -> Sequence[int]:
-        """The user's column behind each. SHAP values and constraints count it as that column."""
+        """The user's column behind each, as which sampling and constraints count it."""
 
-    @property
-    def partners(self) -> Sequence[int]:
-        """The second column of each, with which the first shares its credit; or the first."""
-        return self.sources
+    def shares(self, position: int) -> dict[int, float]:
+        """All the columns behind one, each with its share of the importance."""
+        return {self.sources[position]: 1.0}
 
     @property
     def entries(self) -> int:
@@ -89,10 +88,6 @@ class DerivedFeatures:
         return np.array([at for group in self.groups for at in group.sources], np.int32)
 
     @property
-    def partners(self) -> np.ndarray:
-        return np.array([at for group in self.groups for at in group.partners], np.int32)
-
-    @property
     def crosses(self) -> list[int]:
         """The positions of those that are no table by one column's categories."""
         places = (range(len(group.sources)) for group in self.groups)
@@ -112,7 +107,7 @@ class DerivedFeatures:
         by_name = {kind.kind: kind for kind in known}
         kinds = ((by_name[group["kind"].one_of(by_name)], group) for group in stored.elements())
         derived = DerivedFeatures(tuple(k.from_json(group, schema, outputs) for k, group in kinds))
-        if any(max(*group.sources, *group.partners) >= schema.width for group in derived.groups):
+        if any(max(group.shares(0)) >= schema.width for group in derived.groups):
             stored.reject("a list of features that come from the model's")
         return derived
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from sparkboost.core.data.matrix import Features
 from sparkboost.core.document import Field
-from sparkboost.core.features.derived import DerivedFeatures, source_columns
+from sparkboost.core.features.derived import DerivedFeatures
 from sparkboost.core.features.encoder import Encoder
 from sparkboost.core.features.operations import Operations, Value
 from sparkboost.core.features.schema import FeatureSchema
@@ -100,12 +100,17 @@ class Ensemble:
     @cached_property
     def used_columns(self) -> np.ndarray:
         """The user's features that some node splits on, or on one derived from them; ascending."""
-        return np.unique(self.columns_of(used_features(self.forest)))
+        tested = used_features(self.forest)
+        is_derived = tested >= self.schema.width
+        behind = [at for feature in tested[is_derived].tolist() for at in self.shares(feature)]
+        return np.union1d(tested[~is_derived], np.array(behind, tested.dtype))
 
-    def columns_of(self, features: np.ndarray) -> np.ndarray:
-        """[2, features]: the user's two columns behind a cross, and otherwise the one twice."""
-        sides = (self.derived.sources, self.derived.partners)
-        return np.array([source_columns(features, self.schema.width, side) for side in sides])
+    def shares(self, feature: int) -> dict[int, float]:
+        """The user's columns behind a feature, each with its share of the importance."""
+        if feature < self.schema.width:
+            return {feature: 1.0}
+        group, position = self.derived[feature - self.schema.width]
+        return group.shares(position)
 
     def feature_name(self, feature: int) -> str:
         if feature < self.schema.width:

@@ -19,6 +19,8 @@ import numpy as np
 
 from sparkboost.core.compiling import inline, kernel
 from sparkboost.core.data.matrix import Features, feature_columns
+from sparkboost.core.features.derived import source_columns
+from sparkboost.core.model.cross_credits import CrossCredits
 from sparkboost.core.model.ensemble import Ensemble
 from sparkboost.core.model.tree import LEAF, Forest, goes_left, tree_depths, used_features
 
@@ -55,16 +57,19 @@ def sparse_contributions(
     """The features that the trees use, and their values [rows, outputs, used + 1], bias last."""
     forest = ensemble.forest
     used, tested = ensemble.used_columns, used_features(forest)
-    # A column's derived features are tested apart, and are one player in the game. So are the
-    # crosses of two columns, which then share that player's value.
-    pairs = used.searchsorted(np.sort(ensemble.columns_of(tested), axis=0))
-    players, player_of = np.unique(pairs, return_inverse=True, axis=1)
+    # A column's statistics are tested apart, and are one player in the game with it. A cross is
+    # a player of its own, whose value its columns then share.
+    width, derived = ensemble.schema.width, ensemble.derived
+    is_cross = np.isin(tested - width, derived.crosses)
+    crosses, players = CrossCredits(ensemble, tested[is_cross]), len(used) + int(is_cross.sum())
+    player_of = used.searchsorted(source_columns(tested, width, derived.sources))
+    player_of[is_cross] = np.arange(len(used), players)
     places = tested.searchsorted(np.where(forest.nodes["left"] == LEAF, 0, forest.nodes["feature"]))
     slots = np.array([np.append(player_of, 0)[places], places])
     features = ensemble.expand(features)
     depth = int(tree_depths(forest.nodes, forest.roots).max(initial=0))
-    points, weights = _quadrature((min(depth, players.shape[1]) + 1) // 2)
-    shape = (ensemble.num_outputs, players.shape[1] + 1)
+    points, weights = _quadrature((min(depth, players) + 1) // 2)
+    shape = (ensemble.num_outputs, players + 1)
     cells = max((depth + 1) * len(points), shape[0] * shape[1])
     step = min(max(_BLOCK_CELLS // cells, 1), _BLOCK_ROWS)
     result = np.empty((len(features), shape[0], len(used) + 1))
@@ -74,20 +79,14 @@ def sparse_contributions(
         credits = np.zeros((*shape, len(rows)))
         down, up = np.ones((2, depth + 1, len(points), len(rows)))
         passes = np.ones((depth + 1, len(rows)), np.bool_)
-        columns = feature_columns(features.take(rows), tested)
+        block = features.take(rows)
+        columns = feature_columns(block, tested)
         _credit(forest, slots, columns, points, weights, path, passes, down, up, credits)
-        result[start : start + step] = _by_column(credits, players, len(used)).transpose(2, 0, 1)
+        crosses.share(credits, block)
+        credits[:, len(used)] = credits[:, -1]
+        result[start : start + step] = credits[:, : len(used) + 1].transpose(2, 0, 1)
     result[:, :, -1] += ensemble.starting_margins(offsets)
     return used, result
-
-
-def _by_column(credits: np.ndarray, players: np.ndarray, columns: int) -> np.ndarray:
-    if (players[0] == players[1]).all():
-        return credits
-    result = np.zeros((len(credits), columns + 1, credits.shape[2]))
-    for side in players:
-        np.add.at(result.swapaxes(0, 1), np.append(side, -1), credits.swapaxes(0, 1) / 2)
-    return result
 
 
 @cache

@@ -5,6 +5,7 @@ import numpy as np
 from sparkboost.core.data.matrix import ABOVE_ALL
 from sparkboost.core.errors import InputError
 from sparkboost.core.features.categories import Category
+from sparkboost.core.features.derived import source_columns
 from sparkboost.core.model.ensemble import Ensemble
 from sparkboost.core.model.tree import LEAF, Tree
 
@@ -23,13 +24,15 @@ def used_importance(ensemble: Ensemble, kind: str) -> tuple[np.ndarray, np.ndarr
     """The features that the trees split on, ascending, and the importance of each."""
     if kind not in KINDS:
         raise InputError(f"There is no importance called {kind!r}. Use one of {', '.join(KINDS)}.")
-    splits = ensemble.forest.nodes[ensemble.forest.nodes["left"] != LEAF]
-    halves = np.tile(splits, 2)  # a cross counts half for each of its columns
-    halves["feature"] = ensemble.columns_of(splits["feature"]).ravel()
-    if ensemble.derived.crosses:
-        totals = {at: tuple(np.divide(own, 2)) for at, own in split_totals(halves).items()}
-    else:
-        totals = split_totals(halves[: len(splits)])
+    splits, width = ensemble.forest.nodes.copy(), ensemble.schema.width
+    is_whole = ~np.isin(splits["feature"] - width, ensemble.derived.crosses)
+    columns = source_columns(splits["feature"][is_whole], width, ensemble.derived.sources)
+    splits["feature"][is_whole] = columns
+    totals = split_totals(splits)
+    for cross in [feature for feature in totals if feature >= width]:
+        whole = np.array(totals.pop(cross))
+        for at, share in ensemble.shares(cross).items():
+            totals[at] = tuple(np.add(totals.get(at, 0), share * whole))
     for feature, unused in ensemble.early_stop.unused_splits.items() if ensemble.early_stop else ():
         totals[feature] = tuple(np.add(totals.get(feature, 0), unused))
     used = sorted(totals)

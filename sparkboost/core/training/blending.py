@@ -10,7 +10,7 @@ from sparkboost.core.losses.metrics import Metric, Scored
 from sparkboost.core.model.ensemble import Ensemble
 from sparkboost.core.model.vocabularies import joined
 
-_PICKS = 6
+_PICKS = 12
 
 
 def blend_weights(

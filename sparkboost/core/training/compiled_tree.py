@@ -2,7 +2,8 @@
 
 They find the splits that `HistFinder` would. A node's histogram is searched while it is in the
 cache, and then becomes that of its larger child. A node of few rows gets none: most bins would be
-empty, so each column's occupied bins are found from the rows.
+empty, so each column's occupied bins are found from the rows. Nor does any node that may use few of
+the columns, since a histogram must hold them all for its children.
 """
 
 from typing import NamedTuple
@@ -30,6 +31,7 @@ from sparkboost.core.training.grower import RowSteps
 from sparkboost.core.training.growth import Growth
 
 _FEW_ROWS_A_BIN = 0.5  # in a node that is searched without a histogram
+_FEW_COLUMNS = 0.2  # the share that such a node may use
 _MANY_ROWS = 1000  # in one that is worth the unrolled kernel's table
 _NO_HISTOGRAM = -1
 
@@ -61,6 +63,9 @@ def at_hand(
     cuts, bins, config, count = shard.cuts, shard.bins, builder.config, len(shard.bins)
     is_dense = isinstance(bins, DenseFeatures)
     few_rows = int(_FEW_ROWS_A_BIN * cuts.num_bins / max(len(cuts.features), 1)) * is_dense
+    sampled = config.colsample_by_tree * config.colsample_by_level * config.colsample_by_node
+    if is_dense and sampled <= _FEW_COLUMNS:
+        few_rows = count
     widest = min(builder.nodes_per_tree, 2 ** max(min(config.max_depth or 31, 31) - 1, 0))
     slots = builder.trees_at_once * min(widest, 2 * count // (few_rows + 1) + 1)
     masks = builder.trees_at_once * builder.nodes_per_tree * mask_bytes
@@ -147,7 +152,7 @@ def _search_numbers(growth: Growth, rules: SplitRules, rows: RowsAtHand) -> None
                 sums, is_dense = rows.histograms[node["place"]], len(rows.row_starts) == 0
                 from_histograms.search_numbers(sums, is_dense, rows.cuts, node, rules, best)
             elif search.can_split(node["hess"], rules.penalty):
-                _search_few_rows(rows, node, rules, best)
+                _search_rows(rows, node, rules, best)
 
 
 @inline
@@ -190,7 +195,7 @@ def _add_many(rows: RowsAtHand, node: np.void, place: int) -> None:
 
 
 @inline
-def _search_few_rows(rows: RowsAtHand, node: np.void, rules: SplitRules, best: np.void) -> None:
+def _search_rows(rows: RowsAtHand, node: np.void, rules: SplitRules, best: np.void) -> None:
     first, last = _span(rows, node)
     cuts, own, pairs = rows.cuts, rows.partition.order[first:last], rows.gradients[node["output"]]
     sums, packed, words, numbers = (
@@ -203,11 +208,19 @@ def _search_few_rows(rows: RowsAtHand, node: np.void, rules: SplitRules, best: n
         feature, start, stop = cuts.features[column], cuts.starts[column], cuts.starts[column + 1]
         if cuts.categorical[column] or not search.is_allowed(rules.allowed, node["mask"], feature):
             continue
-        for i in range(len(own)):
-            row = own[i]
-            at = np.int64(rows.bins[row, np.uint64(column)])
-            add_pair(sums, 2 * at, pairs[row, 0], pairs[row, 1])
-            words[np.uint64(at >> 6)] |= np.int64(1) << (at & 63)
+        if len(own) > stop - start:  # a scan of the bins then costs less than a bit for each row
+            bins = rows.by_column[column]
+            for i in range(len(own)):
+                row = own[i]
+                add_pair(sums, 2 * np.int64(bins[row]), pairs[row, 0], pairs[row, 1])
+            for i in range(stop - start):
+                words[i >> 6] |= np.int64((sums[i, 0] | sums[i, 1]) != 0) << (i & 63)
+        else:
+            for i in range(len(own)):
+                row = own[i]
+                at = np.int64(rows.bins[row, np.uint64(column)])
+                add_pair(sums, 2 * at, pairs[row, 0], pairs[row, 1])
+                words[np.uint64(at >> 6)] |= np.int64(1) << (at & 63)
         count = 0
         for word in range((stop - start + 63) >> 6):
             bits, words[word] = words[word], 0
@@ -246,6 +259,8 @@ def _search_sets(growth: Growth, rules: SplitRules, rows: RowsAtHand) -> None:
         else:
             pairs = rows.gradients[node["output"]]
             for column in np.flatnonzero(cuts.categorical):
+                if not search.is_allowed(rules.allowed, node["mask"], cuts.features[column]):
+                    continue
                 start = cuts.starts[column]
                 _clear(spare[start : cuts.starts[column + 1]])
                 first, last = _span(rows, node)

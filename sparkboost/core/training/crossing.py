@@ -1,75 +1,117 @@
 """Which crosses are worth a try, by the columns that lead in a model without them."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 
 from sparkboost.core.config import Config
-from sparkboost.core.data.matrix import Features, feature_columns
-from sparkboost.core.features.crosses import Arithmetic, DatePart, PairTable, pair_keys
+from sparkboost.core.data.rows import Rows
+from sparkboost.core.features.crosses import Arithmetic, DatePart, PairTable
 from sparkboost.core.features.derived import Derived, DerivedFeatures
 from sparkboost.core.features.kinds import Categorical
 from sparkboost.core.features.schema import FeatureSchema
 from sparkboost.core.features.times import Time
 from sparkboost.core.model.ensemble import Ensemble
 from sparkboost.core.model.inspection import used_importance
+from sparkboost.core.model.profile import columns_of
+from sparkboost.core.training.pairing import by_interaction, pair_tables
+from sparkboost.core.training.projecting import Numbers
 
-_NUMBERS, _CATEGORIES, _TIMES = 8, 8, 3  # the leading columns of each kind
+_PROJECTED, _DIVIDED, _PAIRED, _TIMES = 32, 8, 8, 3  # the leading columns of each kind
 _FEWEST_VALUES = 8  # a tree crosses a coarser number by itself
-_FEWEST_PAIRS = 16
+
+# Some ascending columns of a large sample as [columns, rows], and the chance of a row to be in it.
+DrawColumns = Callable[[np.ndarray], tuple[np.ndarray, float]]
 
 
-def propose_crosses(model: Ensemble, config: Config, sample: Features) -> DerivedFeatures:
+class Crosses(NamedTuple):
+    """Sets whose models err differently."""
+
+    random: DerivedFeatures  # directions of a few numbers each
+    diagonal: DerivedFeatures  # of each pair of numbers
+    broad: DerivedFeatures  # directions of all leading numbers at once
+
+
+def propose_crosses(model: Ensemble, config: Config, sample: Rows, draw: DrawColumns) -> Crosses:
     """None of them could break a constraint."""
-    schema, (used, gains) = model.schema, used_importance(model, "total_gain")
-    leading = [
-        at for at in used[np.argsort(-gains, kind="stable")].tolist() if at not in config.monotone
+    schema, (used, totals) = model.schema, used_importance(model, "total_gain")
+    order = np.argsort(-totals, kind="stable")
+    gains = dict(zip(used[order].tolist(), totals[order].tolist(), strict=True))
+    leading = [at for at, gain in gains.items() if gain > 0 and at not in config.monotone]
+    times = schema.of_kind(Time)
+    dates = [
+        part
+        for at in [at for at in leading if at in times][:_TIMES]
+        for part in DatePart.all_of(at, times[at])
     ]
-    leading = leading[: 4 * (_NUMBERS + _CATEGORIES)]
-    values = dict(
-        zip(sorted(leading), feature_columns(sample, np.sort(np.array(leading, int))), strict=True)
+    if config.interactions:
+        return Crosses(*[DerivedFeatures(tuple(dates))] * 3)
+
+    margins = model.margins(sample.features, sample.margins)
+    numeric = [at for at in leading if not isinstance(schema[at], Categorical)]
+    values = _values(sample, numeric[:_PROJECTED])
+    fine = {at: own for at, own in values.items() if len(np.unique(own)) >= _FEWEST_VALUES}
+    two_numbers = list(combinations(list(fine)[:_DIVIDED], 2))
+    ratios = list(_ratios(schema, two_numbers))
+    random: list[Derived] = [*dates, *ratios]
+    diagonal: list[Derived] = [*dates, *ratios, *_sums(schema, two_numbers, values)]
+    broad: list[Derived] = [*dates]
+    if numbers := Numbers.of(fine):
+        random += numbers.random_directions(gains, config.seed)
+        broad += numbers.axes()
+    if numbers := Numbers.of(values):
+        broad += numbers.slopes(margins - model.starting_margins(sample.margins))
+    if len(categories := [at for at in leading if at in schema.target_encoded][:_PAIRED]) > 1:
+        pairs = _pairs(categories, config, sample, margins, draw)
+        random, diagonal = [*random, *pairs], [*diagonal, *pairs]
+        # Other codes put the rows in other folds, so the noise of their statistics averages out.
+        broad += [pair.turned() for pair in pairs]
+    return Crosses(*(DerivedFeatures(tuple(own)) for own in (random, diagonal, broad)))
+
+
+def _values(sample: Rows, columns: list[int]) -> dict[int, np.ndarray]:
+    """In the order of `columns`."""
+    ascending = sorted(columns)
+    found = dict(zip(ascending, columns_of(sample.features, ascending), strict=True))
+    return {at: found[at] for at in columns}
+
+
+def _ratios(schema: FeatureSchema, pairs: list[tuple[int, int]]) -> Iterator[Arithmetic]:
+    """Two times have a difference instead."""
+    for first, second in pairs:
+        one, other = schema[first], schema[second]
+        if isinstance(one, Time) or isinstance(other, Time):
+            if one.kind == other.kind:
+                yield Arithmetic(first, second, -1.0)
+        elif not (one.origin or other.origin):
+            yield Arithmetic(first, second)
+
+
+def _sums(
+    schema: FeatureSchema, pairs: list[tuple[int, int]], values: dict[int, np.ndarray]
+) -> Iterator[Arithmetic]:
+    """And differences, at a common scale."""
+    spreads = {
+        at: np.ptp(np.nanpercentile(values[at].astype(float), [5, 95]))
+        for at in {at for pair in pairs for at in pair}
+    }
+    for first, second in pairs:
+        if all(spreads[at] > 0 and not isinstance(schema[at], Time) for at in (first, second)):
+            factor = float(f"{spreads[first] / spreads[second]:.2g}")
+            yield from (Arithmetic(first, second, factor), Arithmetic(first, second, -factor))
+
+
+def _pairs(
+    columns: list[int], config: Config, sample: Rows, margins: np.ndarray, draw: DrawColumns
+) -> list[PairTable]:
+    gradients, _ = config.objective.weighted_gradients(
+        margins, sample.labels, sample.weights, sample.groups
     )
-    numbers = [
-        at
-        for at in leading
-        if not isinstance(schema[at], Categorical) and len(np.unique(values[at])) >= _FEWEST_VALUES
-    ]
-    categories = [at for at in leading if at in schema.target_encoded]
-    crosses: list[Derived] = []
-    for first, second in (
-        *combinations(numbers[:_NUMBERS], 2),
-        *combinations(categories[:_CATEGORIES], 2),
-    ):
-        if not config.interactions:
-            cross = _of_categories if first in categories else _of_numbers
-            crosses += cross(schema, first, second, values)
-    for at in [at for at in schema.of_kind(Time) if at in leading][:_TIMES]:
-        crosses += DatePart.all_of(at, schema.of_kind(Time)[at])
-    return DerivedFeatures(tuple(crosses))
-
-
-def _of_numbers(
-    schema: FeatureSchema, first: int, second: int, values: dict[int, np.ndarray]
-) -> Iterator[Derived]:
-    one, other = schema[first], schema[second]
-    if isinstance(one, Time) or isinstance(other, Time):
-        if one.kind == other.kind:
-            yield Arithmetic(first, second, -1.0)
-        return
-    spreads = [
-        float(np.ptp(np.nanpercentile(values[at].astype(float), [5, 95]))) for at in (first, second)
-    ]
-    if min(spreads) > 0:
-        factor = float(f"{spreads[0] / spreads[1]:.2g}")
-        yield from (Arithmetic(first, second, factor), Arithmetic(first, second, -factor))
-    if not (one.origin or other.origin):
-        yield Arithmetic(first, second)
-
-
-def _of_categories(
-    schema: FeatureSchema, first: int, second: int, values: dict[int, np.ndarray]
-) -> Iterator[Derived]:
-    keys, counts = np.unique(pair_keys(values[first], values[second]), return_counts=True)
-    if len(keys := keys[counts > 1]) >= _FEWEST_PAIRS:
-        yield PairTable(first, second, keys, np.arange(len(keys) + 1, dtype=np.float32)[:, None])
+    ranked = by_interaction(_values(sample, columns), gradients)
+    drawn, chance = draw(np.sort(columns))
+    least = math.ceil(config.min_category_rows * chance)
+    codes = dict(zip(sorted(columns), drawn, strict=True))
+    return pair_tables(ranked, codes, least, config.num_outputs)

@@ -3,6 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,16 +12,19 @@ from sparkboost.core.data.statistics import DataStatistics
 from sparkboost.core.features.derived import DerivedFeatures
 from sparkboost.core.features.schema import FeatureSchema
 from sparkboost.core.losses.links import LINKS
+from sparkboost.core.methods.histogram import ROWS_BEYOND_CACHE
 from sparkboost.core.methods.selection import choose_method
 from sparkboost.core.methods.sharing import SharedBuilder, bins_of, in_lockstep
 from sparkboost.core.model.ensemble import Ensemble
 from sparkboost.core.model.formats.checks import check_trees
-from sparkboost.core.shards.backend import Backend, Dataset
+from sparkboost.core.shards.backend import Backend, Dataset, LocalDataset
 from sparkboost.core.training.boosting import Boosting, LevelBoosting
 from sparkboost.core.training.category_encoding import encode_categories
 from sparkboost.core.training.progress import Deadline, FitState, Pace, Phase, Stopwatch
 from sparkboost.core.training.sampled_boosting import SampledBoosting
 from sparkboost.core.training.scales import scaled_to, with_row_counts
+
+_ROWS_WORTH_THREADS = 2000  # on fewer, fits side by side mostly wait for the GIL
 
 
 def starting_model(
@@ -60,24 +64,53 @@ def pace_of(fits: Sequence[Fit], phase: Phase) -> Pace:
     return Pace([(fit.config, fit.state) for fit in fits], phase, fits[0].deadline)
 
 
-def run_fits(dataset: Dataset, fits: Sequence[Fit]) -> None:
-    """Those that can use the same bins share their shards, and every pass over them."""
-    for view in dict.fromkeys(fit.state.view for fit in fits):
-        alike, viewed = [fit for fit in fits if fit.state.view == view], dataset
-        if view is not None:
-            with alike[0].stopwatch.phase("split"):
-                by_class = alike[0].config.has_many_classes
-                viewed = dataset.seen_as(view.wide_schema, view.rewrite, by_class)
-        found = viewed.statistics
-        if (
-            view
-            and view.split
-            and not (found.labels.total_weight and found.validation.total_weight)
-        ):
-            for fit in alike:
+def run_fits(dataset: Dataset, fits: Sequence[Fit], at_once: int = 1) -> None:
+    """Those that can use the same bins share their shards, and every pass over them.
+
+    The others run in turn, or `at_once` where the process has threads to spare.
+    """
+    views = dict.fromkeys(fit.state.view for fit in fits)
+    groups = [[fit for fit in fits if fit.state.view == view] for view in views]
+    at_once = at_once if dataset.statistics.training_rows >= _ROWS_WORTH_THREADS else 1
+    would_wait = len(fits) > at_once and any(fit.deadline for fit in fits)
+    if _is_one_small_shard(dataset) and not would_wait:  # alone, a fit grows a tree in one call
+        groups = [[fit] for fit in fits]
+    if min(at_once, len(groups)) < 2:
+        for alike in groups:
+            _run_in_view(dataset, alike)
+        return
+    groups.sort(key=lambda alike: -alike[0].state.start.schema.width)  # the slowest first
+    with ThreadPoolExecutor(at_once, "sparkboost-fit") as pool:
+        try:
+            for done in as_completed([pool.submit(_run_in_view, dataset, own) for own in groups]):
+                done.result()
+        except BaseException:
+            for fit in fits:
+                fit.after_round = _cancel
+            pool.shutdown(cancel_futures=True)
+            raise
+
+
+def _is_one_small_shard(dataset: Dataset) -> bool:
+    is_small = dataset.statistics.training_rows < ROWS_BEYOND_CACHE
+    return isinstance(dataset, LocalDataset) and dataset.shards == 1 and is_small
+
+
+def _cancel(state: FitState) -> None:
+    raise CancelledError  # another fit has failed
+
+
+def _run_in_view(dataset: Dataset, fits: Sequence[Fit]) -> None:
+    if (view := fits[0].state.view) is not None:
+        with fits[0].stopwatch.phase("split"):
+            by_class = fits[0].config.has_many_classes
+            dataset = dataset.seen_as(view.wide_schema, view.rewrite, by_class)
+        found = dataset.statistics
+        if view.split and not (found.labels.total_weight and found.validation.total_weight):
+            for fit in fits:
                 fit.state.is_cut_short = True
-        else:
-            _run_on(viewed, alike)
+            return
+    _run_on(dataset, fits)
 
 
 def _run_on(dataset: Dataset, fits: Sequence[Fit]) -> None:

@@ -128,6 +128,13 @@ class Stopwatch:
     def add(self, phase: str, seconds: float) -> None:
         self.seconds[phase] = self.seconds.get(phase, 0) + seconds
 
+    def add_all(self, others: Sequence["Stopwatch"], elapsed: float = math.inf) -> None:
+        """Those that ran together have counted the same seconds several times."""
+        counted = sum(sum(other.seconds.values()) for other in others)
+        for other in others:
+            for phase, seconds in other.seconds.items():
+                self.add(phase, seconds * (elapsed / counted if counted > elapsed else 1))
+
     @contextmanager
     def phase(self, name: str) -> Iterator[None]:
         """Time a phase, less the other phases within it."""

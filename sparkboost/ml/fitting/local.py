@@ -1,6 +1,7 @@
 """A fit without Spark, on an Arrow table: for `fitPandas`, and for each key of a per-key fit."""
 
 import logging
+import threading
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -52,8 +53,11 @@ def fit_pandas(
     return model, replace(summary, versions=versions_in_use(None))
 
 
-def _tell(listener: Listener, pace: Pace, at: int, state: FitState) -> None:
-    listener(pace.progress(at, state))
+def _tell(
+    listener: Listener, in_turn: threading.Lock, pace: Pace, at: int, state: FitState
+) -> None:
+    with in_turn:
+        listener(pace.progress(at, state))
 
 
 def refuse_cluster_settings(request: FitRequest, place: str) -> None:
@@ -92,11 +96,11 @@ def fit_table(
         shards = request.params.numShards or (1 if config.tree_method == "approx" else useful.count)
         if (shards, useful) not in datasets:
             datasets[shards, useful] = local_dataset(schema, summary, shards, useful, blocks)
-        pace = pace_of(fits, requests[0].phase)
+        pace, in_turn = pace_of(fits, requests[0].phase), threading.Lock()
         if listener is not None:
             for at, fit in enumerate(fits):
-                fit.after_round = partial(_tell, listener, pace, at)
-        run_fits(datasets[shards, useful], fits)
+                fit.after_round = partial(_tell, listener, in_turn, pace, at)
+        run_fits(datasets[shards, useful], fits, threads // useful.count)
         return fits
 
     every = [block.rows for block in blocks]

@@ -6,6 +6,7 @@ a preset resumes by running again.
 
 import logging
 import math
+import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -14,8 +15,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sparkboost.core.data.drawing import Fold
+from sparkboost.core.data.drawing import Fold, are_trained_on
 from sparkboost.core.data.hashing import key_of, uniforms
+from sparkboost.core.data.matrix import feature_columns
 from sparkboost.core.data.observations import observations_of
 from sparkboost.core.data.rows import Rows
 from sparkboost.core.features.derived import DerivedFeatures
@@ -25,7 +27,7 @@ from sparkboost.core.model.vocabularies import published
 from sparkboost.core.training.blending import blend_weights, blended
 from sparkboost.core.training.crossing import propose_crosses
 from sparkboost.core.training.fit import Fit
-from sparkboost.core.training.progress import Phase
+from sparkboost.core.training.progress import Phase, Stopwatch
 from sparkboost.core.training.views import Split, View
 from sparkboost.ml.fitting import recipe
 from sparkboost.ml.fitting.check import FitRequest
@@ -39,6 +41,10 @@ logger = logging.getLogger("sparkboost")
 
 _DRAWN = -6  # in a key
 _DRAWN_ROWS, _DRAWN_CELLS = 100_000, 2**23  # what the driver holds to choose crosses or a blend
+_DRAWN_CODE_ROWS = 1_000_000  # of the few columns whose categories are paired
+_USUALLY_KEPT = 3  # of the candidates, by a blend
+
+_Trial = tuple[dict[str, Any], list[View | None]]  # a variant, and the rows of each of its folds
 
 
 class Trainer(NamedTuple):
@@ -53,8 +59,13 @@ class Trainer(NamedTuple):
 @dataclass(frozen=True)
 class _Candidate:
     params: ParamValues
-    crosses: DerivedFeatures
+    chosen: frozenset[str]  # the parameters that the user left to us
     fits: list[Fit]  # on the folds that could be validated
+
+    @property
+    def crosses(self) -> DerivedFeatures:
+        view = self.fits[0].state.view if self.fits else None
+        return view.crosses if view else DerivedFeatures()
 
     @property
     def curve(self) -> np.ndarray:
@@ -98,6 +109,7 @@ class _Preset:
         self._is_search = params.preset == "best"
         # The rows that choose a blend would flatter its calibration.
         self._hides = self._is_search and bool(params.calibration)
+        self._stopwatch = Stopwatch()
         self._splits: Sequence[Split | None] = [None]
         self._refits, self._started, self._is_late = False, 0, False
         if self._hides or not has_validation(params):
@@ -108,19 +120,20 @@ class _Preset:
             self._splits, self._refits = [], True  # no metric is known to follow that loss
 
     def outcome(self) -> Outcome:
-        variants = [{}, *recipe.VARIANTS * self._is_search]
-        crossed = len(recipe.CROSSED_VARIANTS) * self._is_search
-        found = self._validated("searching" if self._is_search else "validating", variants, crossed)
+        later = len(recipe.CROSSED_VARIANTS) * self._is_search
+        name = "searching" if self._is_search else "validating"
+        found = self._plain(name, [{}, *recipe.VARIANTS * self._is_search], later)
         weights = [1.0]
         if self._is_search and found[0].fits:
-            if crosses := self._crosses(found[0]):
-                found += self._validated("trying crosses", recipe.CROSSED_VARIANTS, 0, crosses)
+            if not any(fit.state.is_cut_short for fit in found[0].fits):
+                found += self._crossed(found[0])
             weights = self._weights(found)
         ranked = sorted(zip(weights, found, strict=False), key=lambda pair: -pair[0])
         weights, found = [w for w, _ in ranked if w], [own for w, own in ranked if w]
         fits = self._final(found)
         members = tuple(map(self._described, found, fits, weights))
-        outcome = replace(Outcome.of(fits[0]), members=members, is_late=self._is_late)
+        outcome = Outcome.of(replace(fits[0], stopwatch=self._stopwatch))
+        outcome = replace(outcome, members=members, is_late=self._is_late)
         logger.info("The preset chose %s.", " and ".join(str(own["settings"]) for own in members))
         if len(fits) == 1:
             return outcome
@@ -131,28 +144,59 @@ class _Preset:
         model = blended([fit.state.kept_ensemble() for fit in fits], weights)
         return replace(outcome, model=published(model, kept))
 
-    def _validated(
-        self,
-        name: str,
-        variants: Iterable[dict[str, Any]],
-        later: int,
-        crosses: DerivedFeatures = DerivedFeatures(),  # noqa: B008
-    ) -> list[_Candidate]:
+    def _plain(self, name: str, variants: list[dict[str, Any]], later: int) -> list[_Candidate]:
+        views = [self._view(split, DerivedFeatures()) for split in self._splits]
+        return self._validated(name, [(variant, views) for variant in variants], later)
+
+    def _crossed(self, plain: _Candidate) -> list[_Candidate]:
+        """Each fold has crosses of its own, which its validation labels have not shaped."""
+        if (rows := self._drawn(are_trained_on, 1)) is None:
+            return []
+        by_fold = {
+            _split_of(fit): propose_crosses(
+                fit.state.kept_ensemble(), self._config, rows, self._drawn_columns
+            )
+            for fit in plain.fits
+        }
+        trials = [
+            (variant, [self._view(split, getattr(sets, name)) for split, sets in by_fold.items()])
+            for name, variant in recipe.CROSSED_VARIANTS
+            if any(getattr(sets, name) for sets in by_fold.values())
+        ]
+        return self._validated("trying crosses", trials, 0) if trials else []
+
+    def _validated(self, name: str, asked: Sequence[_Trial], later: int) -> list[_Candidate]:
         """`later` counts the candidates that follow these."""
-        given, tried = self._request.params, list[ParamValues]()
-        for variant in variants:
-            if (params := recipe.applied(given, self._usual | variant)) not in tried:
-                tried.append(params)
+        given, trials = self._request.params, list[_Trial]()
+        for variant, views in asked:  # the user's settings may have made two alike
+            free = {
+                key: own for key, own in (self._usual | variant).items() if key not in given.given
+            }
+            if (free, views) not in trials:
+                trials.append((free, views))
+        count, folds = len(trials), len(trials[0][1])
+        tried = [recipe.applied(given, free) for free, _ in trials]
         runs = [
-            (recipe.stopping(params, self._config), self._view(split, crosses))
-            for split in self._splits
-            for params in tried
+            (recipe.stopping(params, self._config), view)
+            for params, (_, views) in zip(tried, trials, strict=True)
+            for view in views
         ]
         refit = self._refits * recipe.REFIT_ROUNDS / max(len(self._splits), 1)
-        fits = self._run(name, runs, (later + refit * (len(tried) + later)) / len(tried))
+        follows = (later + refit * min(count + later, _USUALLY_KEPT)) / count
+        if later and self._request.deadline:
+            # One finished model beats a blend of unfinished ones, so the first has `auto`'s time.
+            fits = self._run(name, runs[:folds], count * (1 + follows) - 1, spared=refit)
+            count = 1 if self._is_late else count
+            fits += self._run(name, runs[folds : count * folds], count * follows)
+        else:
+            fits = self._run(name, runs, follows)
         return [
-            _Candidate(params, crosses, [fit for fit in fits[at :: len(tried)] if fit.state.rounds])
-            for at, params in enumerate(tried)
+            _Candidate(
+                tried[at],
+                frozenset(trials[at][0]),
+                [fit for fit in fits[at * folds : (at + 1) * folds] if fit.state.rounds],
+            )
+            for at in range(count)
         ]
 
     def _view(self, split: Split | None, crosses: DerivedFeatures) -> View | None:
@@ -160,21 +204,27 @@ class _Preset:
         return View(self._trainer.schema, split, crosses, hides) if split or crosses else None
 
     def _run(
-        self, name: str, runs: Sequence[tuple[ParamValues, View | None]], later: float
+        self,
+        name: str,
+        runs: Sequence[tuple[ParamValues, View | None]],
+        later: float,
+        spared: float | None = None,
     ) -> list[Fit]:
-        """`later` is the work that will follow, over that of these."""
-        request, requests = self._request, []
-        deadline = request.deadline and request.deadline.share(1 / (1 + later))
+        """They leave time for the work that follows: `later` times their own, or `spared`."""
+        request, requests, phase = self._request, [], Phase(name, later)
+        share = 1 / (1 + (later if spared is None else spared))
+        deadline = request.deadline and request.deadline.share(share)
         for params, view in runs:
             self._started += 1
             if params.checkpointPath:
                 folder = f"{params.checkpointPath.rstrip('/')}/fit-{self._started}"
                 params = replace(params, checkpointPath=folder)
-            phase = Phase(name, later)
             requests.append(
                 replace(request, params=params, view=view, phase=phase, deadline=deadline)
             )
+        began = time.perf_counter()
         fits = self._trainer.run(requests) if requests else []
+        self._stopwatch.add_all([fit.stopwatch for fit in fits], time.perf_counter() - began)
         self._is_late |= any(fit.state.is_cut_short and fit.state.rounds for fit in fits)
         return fits
 
@@ -203,12 +253,12 @@ class _Preset:
         if not params.timeCol or found.steps >= least:
             return 0.0
         self._splits, _ = recipe.splits(params, self._statistics, by_time=False)
-        return min(self._validated("validating", [{}], 0)[0].steps, least)
+        return min(self._plain("validating", [{}], 0)[0].steps, least)
 
     def _described(self, candidate: _Candidate, fit: Fit, weight: float) -> dict[str, Any]:
         """With its settings, an ordinary fit on the same rows gives this one's trees."""
-        names = self._usual.keys() - self._request.params.given
-        settings = {name: getattr(fit.config, str(DECLARED[name].field)) for name in sorted(names)}
+        names = sorted(candidate.chosen)
+        settings = {name: getattr(fit.config, str(DECLARED[name].field)) for name in names}
         settings["maxIter"] = fit.state.kept_rounds
         scores = {}
         if candidate.fits:
@@ -220,11 +270,6 @@ class _Preset:
             "crosses": len(candidate.crosses),
             "scores": scores,
         }
-
-    def _crosses(self, plain: _Candidate) -> DerivedFeatures:
-        rows = self._drawn(lambda rows: np.full(len(rows), not rows.held_out), 1)
-        model = plain.fits[0].state.kept_ensemble()
-        return propose_crosses(model, self._config, rows.features) if rows else DerivedFeatures()
 
     def _weights(self, found: list[_Candidate]) -> list[float]:
         models: list[list[Ensemble]] = [[] for _ in found]
@@ -255,6 +300,12 @@ class _Preset:
             order = order[np.argsort(drawn.groups[order], kind="stable")]
         return drawn.take(order)
 
+    def _drawn_columns(self, columns: np.ndarray) -> tuple[np.ndarray, float]:
+        """See `DrawColumns`."""
+        chance = min(_DRAWN_CODE_ROWS / self._statistics.training_rows, 1)
+        read = partial(_draw_columns, columns, chance, self._trainer.schema.absent)
+        return np.hstack(self._trainer.fold(read, iadd)), chance
+
 
 def _split_of(fit: Fit) -> Split | None:
     return fit.state.view.split if fit.state.view else None
@@ -275,3 +326,13 @@ def _draw(
         if len(chosen := np.flatnonzero(marks(rows) & is_drawn)):
             drawn.append(rows.take(chosen))
     return drawn
+
+
+def _draw_columns(
+    columns: np.ndarray, chance: float, absent: float, blocks: Iterable[Rows]
+) -> list[np.ndarray]:
+    return [
+        feature_columns(drawn.features, columns)
+        for rows in blocks
+        for drawn in _draw(are_trained_on, chance, absent, [rows])
+    ]

@@ -21,9 +21,14 @@ UNVALIDATED_STEPS = 10.0  # in all rounds together, where nothing can tell when 
 LEAST_STEPS_BY_TIME = 3.0  # for a leaf to reach 95% of its value
 
 _USUAL = {"subsamplingRate": 0.8, "colsampleByNode": 0.5, "regLambda": 2.0, "minChildWeight": 0.3}
-# What `best` tries beside that, on the columns alone and with crosses.
+# What `best` tries beside that: on the columns alone, and with the named set of `Crosses`.
 VARIANTS: tuple[dict[str, Any], ...] = ({"maxDepth": 4, "regLambda": 5.0},)
-CROSSED_VARIANTS: tuple[dict[str, Any], ...] = ({"maxDepth": 6, "colsampleByNode": 0.15},)
+CROSSED_VARIANTS: tuple[tuple[str, dict[str, Any]], ...] = (
+    ("random", {"maxDepth": 7, "regLambda": 10.0, "colsampleByNode": 0.15}),
+    ("broad", {"maxDepth": 4, "regLambda": 10.0, "colsampleByNode": 0.25, "maxBins": 32}),
+    ("diagonal", {"maxDepth": 5, "colsampleByNode": 0.15, "maxBins": 64}),
+    ("broad", {"maxDepth": 8, "regLambda": 5.0, "colsampleByNode": 0.2}),
+)
 
 _STEP, _STEP_ROWS, _STEP_GROWTH, _LONGEST_STEP = 0.04, 20_000, 0.45, 0.15
 _MOST_ROUNDS, _ROUNDS_ROWS, _ROUNDS_DECLINE, _LEAST_MOST_ROUNDS = 2000, 20_000, 0.6, 300

@@ -40,9 +40,7 @@ def _result(request: FitRequest, outcome: Outcome, trainings: Sequence["Training
     data, watch = trainings[0].data, Stopwatch()
     table = data.table
     watch.add("read", data.read_seconds)
-    for each in trainings:
-        for phase, seconds in each.fit.stopwatch.seconds.items():
-            watch.add(phase, seconds / each.together)
+    watch.add_all([outcome.fit.stopwatch])
     outcome = replace(outcome, fit=replace(outcome.fit, stopwatch=watch))
     rows = FitRows(data.schema, table.summary, table.fold, table.fold_held_out, data.sample)
     with table.session.described_jobs("calibrating"):
@@ -66,7 +64,7 @@ class Training:
     def __init__(self, data: ReadData, request: FitRequest) -> None:
         params, summary = request.params, data.table.summary
         self.data, self.request, self.fit = data, request, new_fit(request, data.schema, summary)
-        config, schema, self.together = self.fit.config, self.fit.state.start.schema, 1
+        config, schema = self.fit.config, self.fit.state.start.schema
         if added := 4 * (schema.width - data.schema.width) * summary.statistics.training_rows:
             statistics = replace(summary.statistics, nbytes=summary.statistics.nbytes + added)
             summary = replace(summary, statistics=statistics)
@@ -102,7 +100,7 @@ class Training:
     def result(self, rounds: int | None = None) -> Trained:
         """The model, or the one that a `maxIter` of that many rounds would have given."""
         config = replace(self.fit.config, max_iter=rounds or self.fit.config.max_iter)
-        fit = Fit(config, self.fit.state.as_if_with(config))
+        fit = Fit(config, self.fit.state.as_if_with(config), self.fit.stopwatch)
         return _result(self.request, Outcome.of(fit), [self])
 
 
@@ -110,8 +108,9 @@ def in_batches(trainings: Sequence[Training]) -> Iterator[list[Training]]:
     """Those that can run together."""
     groups: dict[object, list[Training]] = defaultdict(list)
     for each in trainings:
-        view = None if each.plan.place is Place.ONE_TASK else each.request.view
-        groups[each.plan, each.fit.config.max_bins, each.most_together > 1, view].append(each)
+        shares_bins = each.plan.place is not Place.ONE_TASK and each.plan.views_at_once == 1
+        bins = (each.request.view, each.fit.config.max_bins) if shares_bins else None
+        groups[each.plan, each.most_together > 1, bins].append(each)
     for group in groups.values():
         size = min(each.most_together for each in group)
         yield from (group[at : at + size] for at in range(0, len(group), size))
@@ -137,7 +136,6 @@ def train_together(
     for training in trainings:
         with recording(into=training.warnings):
             training.start(partial(tell, training))
-        training.together = len(trainings) if phase else 1
     paces: dict[Training, tuple[Pace, int]] = {}
     for paced in [phase] if phase else ([each] for each in trainings):
         pace = pace_of([each.fit for each in paced], paced[0].request.phase)

@@ -30,7 +30,7 @@ SETTINGS = st.fixed_dictionaries(
         "interactions": st.just(((0, 1), (2, 3, 6))),
         "subsampling_rate": st.just(0.6),
         "colsample_by_level": st.just(0.7),
-        "colsample_by_node": st.just(0.6),
+        "colsample_by_node": st.sampled_from([0.6, 0.15]),
         "num_parallel_trees": st.just(2),
         "nominal": st.just({6: 9}),
     },

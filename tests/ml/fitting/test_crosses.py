@@ -76,7 +76,7 @@ def test_crosses_find_what_a_plain_model_misses(booster):
     assert "effect(user & item)" in text or "effect(item & user)" in text
     assert "(weekday(moment) < " in text
     assert "(hour(moment) < " in text
-    assert {group.kind for group in booster.ensemble.derived.groups} >= {"arithmetic"}
+    assert {group.kind for group in booster.ensemble.derived.groups} >= {"arithmetic", "projection"}
     assert "the only" not in native.dumps(booster.ensemble)
 
 
@@ -145,6 +145,8 @@ def test_a_fit_cannot_go_on_from_crosses_or_search_from_a_model(booster):
     [
         ("arithmetic", {"second": 5}),
         ("date_part", {"column": 0}),
+        ("projection", {"columns": [1, 0]}),
+        ("projection", {"weights": []}),
         ("pair_statistics", {"pairs": 1}),
     ],
 )

@@ -1,5 +1,6 @@
 """What a fit chooses when nothing is set, and that all which is set is obeyed."""
 
+import threading
 import time
 from pathlib import Path
 
@@ -279,6 +280,25 @@ def test_an_objective_of_your_own_is_not_stopped_by_a_metric_that_it_does_not_fo
     assert phases_of(estimator.setEvalMetric("rmse"))[1] == ["validating", "refitting"]
 
 
+def test_candidates_side_by_side_give_the_same_model_and_end_together_on_an_error():
+    estimator, threads = SparkBoostRegressor(**OF_PRICE, preset="best", maxIter=30), set()
+    alone = estimator.fitPandas(TABLE, 1)
+    estimator.setProgressListener(lambda _: threads.add(threading.current_thread()))
+    assert native.dumps(estimator.fitPandas(TABLE, 2).ensemble) == native.dumps(alone.ensemble)
+    assert threading.current_thread() not in threads
+    seen = []
+
+    def stop(progress):
+        seen.append(progress)
+        if len(seen) == 5:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        estimator.setMaxIter(9999).setStepSize(1e-3).setProgressListener(stop).fitPandas(TABLE, 2)
+    assert len(seen) < 999
+    assert not [own for own in threading.enumerate() if own.name.startswith("sparkboost-fit")]
+
+
 def test_the_estimate_of_the_time_left_counts_the_later_phases(monkeypatch):
     seen = []
     monkeypatch.setattr("time.perf_counter", lambda: float(len(seen)))  # a round takes a second
@@ -336,6 +356,31 @@ def test_a_time_limit_gives_the_best_model_so_far(monkeypatch, preset):
     assert 55 <= len(seen) <= 66
     assert "timeLimit=60 ended the fit after" in log[-1]
     assert rmse(booster) < 0.95 * NEW["price"].std()
+
+
+def test_where_time_is_short_best_finishes_the_model_of_auto_first(monkeypatch):
+    def error(preset):
+        seen = []
+        monkeypatch.setattr(time, "monotonic", lambda: float(len(seen)))
+        estimator = SparkBoostRegressor(**OF_PRICE, preset=preset, timeLimit=80)
+        return rmse(estimator.setProgressListener(seen.append).fitPandas(TABLE))
+
+    assert error("best") == error("auto")
+
+
+def test_a_time_limit_that_is_not_reached_changes_nothing():
+    estimator = SparkBoostRegressor(**OF_PRICE, preset="best", maxIter=10)
+    free, limited = estimator.fitPandas(TABLE), estimator.setTimeLimit(9999).fitPandas(TABLE)
+    assert native.dumps(limited.ensemble) == native.dumps(free.ensemble)
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_the_seconds_of_a_preset_are_those_of_all_its_fits(monkeypatch, threads):
+    seen = []
+    monkeypatch.setattr("time.perf_counter", lambda: float(len(seen)))  # a round takes a second
+    estimator = SparkBoostRegressor(**OF_PRICE, preset="best", maxIter=20)
+    booster = estimator.setProgressListener(seen.append).fitPandas(TABLE, threads)
+    assert sum(booster.summary.seconds.values()) == pytest.approx(len(seen))
 
 
 def test_a_time_limit_that_ends_only_the_validation_is_warned_of(monkeypatch):

@@ -20,6 +20,7 @@ from sparkboost.core.document import (
 from sparkboost.core.errors import InputError
 from sparkboost.core.features.crosses import Arithmetic, DatePart, PairTable
 from sparkboost.core.features.derived import DerivedFeatures
+from sparkboost.core.features.projections import Projection
 from sparkboost.core.features.schema import FeatureSchema
 from sparkboost.core.features.target_statistics import TargetStatistics
 from sparkboost.core.losses.objectives import Parameters
@@ -32,7 +33,7 @@ from sparkboost.core.model.tree import NODE, Tree, join_nodes
 
 FORMAT = "sparkboost"
 VERSION = 3
-DERIVED_KINDS = (TargetStatistics, Arithmetic, DatePart, PairTable)
+DERIVED_KINDS = (TargetStatistics, Arithmetic, DatePart, PairTable, Projection)
 
 _NODE_COLUMNS = {
     "left": "<i4",

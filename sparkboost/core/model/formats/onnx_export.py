@@ -89,11 +89,11 @@ def most_bytes(ensemble: Ensemble) -> int:
         size += _tree_bytes(tree, index, 2 * len(tested))
     if schema.names or named:
         size += sum(_INPUT + 2 * len(column.name.encode()) for column in schema.inputs)
-    columns = ensemble.columns_of(np.array(sorted(tested), np.int64)).ravel().tolist()
-    for column in named.keys() & columns:
+    for column in named.keys() & {at for feature in tested for at in ensemble.shares(feature)}:
         size += sum(_CATEGORY + len(name.encode()) for name in named[column].categories)
-    for group, _ in (ensemble.derived[f - schema.width] for f in tested if f >= schema.width):
-        size += group.entries * _FLOAT * (1 if group.sources == group.partners else 4)
+    for group, at in (ensemble.derived[f - schema.width] for f in tested if f >= schema.width):
+        others = len(group.shares(at)) - 1  # with two columns, each entry has a key
+        size += others * _OPERATORS + group.entries * _FLOAT * (4 if others else 1)
     if isinstance(ensemble.calibration, Isotonic):
         size += sum(2 * curve.nbytes for curve in ensemble.calibration.curves)
     return size
