@@ -73,28 +73,26 @@ def suite(runs):
     return rows
 
 
-def _split(table, label):
+def _split(table, label, fifth=0):
     table = table.rename(columns={label: "label"}).sample(frac=1, random_state=0)
-    return table[len(table) // 5 :], table[: len(table) // 5]
+    is_test = np.arange(len(table)) // (len(table) // 5) == fifth
+    return table[~is_test], table[is_test]
 
 
 def amazon(runs):
+    """A run is a split."""
     data = datasets.amazon(DATA)
     table = pd.DataFrame(data.x).astype(int).astype(str).add_prefix("id").assign(y=data.y)
     _compile()
-    split = (*_split(table, "y"), True)
-    (ours, seconds), (theirs, peer) = (
-        _timed(_LIBRARIES[name], *split) for name in ("best", "CatBoost")
-    )
-    return [
-        comparison(
-            "Amazon access, best",
-            "CatBoost",
-            seconds,
-            peer,
-            quality=f"log loss {ours:.4f} / {theirs:.4f}",
-        )
-    ]
+    found = []
+    for fifth in range(min(runs, 5)):
+        split = (*_split(table, "y", fifth), True)
+        found.append([_timed(_LIBRARIES[name], *split) for name in ("best", "CatBoost")])
+        print(found[-1], flush=True)
+    losses, seconds = np.transpose(found)
+    ours, theirs = np.exp(np.log(losses).mean(axis=1))
+    quality = f"log loss {ours:.4f} / {theirs:.4f}"
+    return [comparison("Amazon access, best", "CatBoost", *seconds.sum(axis=1), quality=quality)]
 
 
 def _flights():
