@@ -51,6 +51,7 @@ class Config:
     colsample_by_tree: float = 1.0
     colsample_by_level: float = 1.0
     colsample_by_node: float = 1.0
+    random_thresholds: int = 0  # 0 tries all
     num_parallel_trees: int = 1
     early_stopping_rounds: int | None = None
     base_score: float | None = None
@@ -157,8 +158,10 @@ class Config:
         monotone[list(self.monotone)] = list(self.monotone.values())
         is_halved = np.isin(np.arange(max(self.halved_sets, default=-1) + 1), self.halved_sets)
         sets = SetRules(smoothing, stricter, self.min_data_per_group, is_halved)
-        return SplitRules(penalty, sets, np.zeros((0, 0), np.uint8), monotone)
+        return SplitRules(
+            penalty, sets, np.zeros((0, 0), np.uint8), monotone, self.random_thresholds
+        )
 
     def tree_keys(self, round_: int, places: range) -> list[int]:
-        """A tree's key decides its rows and its columns."""
+        """A tree's key decides its rows, its columns and its random thresholds."""
         return [int(key_of(self.seed, round_, place)) for place in places]

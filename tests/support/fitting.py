@@ -109,6 +109,7 @@ def fit_xgboost(x, y, objective=None, *, max_iter=100, num_outputs=1, **settings
         "missing": settings.pop("missing", np.nan),
     }
     settings = {name: value for name, value in settings.items() if name not in PLAIN_SETS}
+    settings.pop("random_thresholds", None)  # it has no such setting
     if nominal := settings.pop("nominal", None):
         data["feature_types"] = ["c" if i in nominal else "q" for i in range(x.shape[1])]
     if monotone := settings.pop("monotone", None):

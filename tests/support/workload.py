@@ -25,6 +25,7 @@ VARIANTS: dict[str, dict[str, Any]] = {
         "subsamplingRate": 0.7,
         "samplingMethod": "gradient_based",
         "colsampleByNode": 0.7,
+        "randomThresholds": 5,
         "validationIndicatorCol": "held_out",
         "earlyStoppingRounds": 10,
     },

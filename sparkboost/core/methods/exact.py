@@ -21,6 +21,7 @@ from sparkboost.core.shards.partition import SAMPLED
 from sparkboost.core.shards.shard import ShardBuilder, as_nodes
 from sparkboost.core.splits import search
 from sparkboost.core.splits.search import SPLIT, Level, SplitRules, Splits
+from sparkboost.core.splits.thresholds import best_threshold
 
 
 @dataclass(frozen=True)
@@ -144,20 +145,21 @@ def _search(
                 continue
             if 0 < local_bins < stop - start:
                 stop = _merge_into_bins(runs, slot, local_bins)
-            rightward = leftward = stop - start
-            if is_exact and not has_missing[column]:
-                rightward = 0  # XGBoost's `exact` then takes the highest of tied thresholds
-            elif runs.missing[slot, 0] == 0 and runs.missing[slot, 1] == 0:
-                leftward = 0
-            penalty, to_beat = rules.penalty, best[slot]["gain"]
-            candidate = search.best_position(
-                runs.sums, start, stop, rightward, leftward, node, penalty, direction + 0, to_beat
-            )
-            if search.improves(best[slot], candidate.gain, feature):
+            sums, own = runs.sums, best[slot]
+            if is_exact and not has_missing[column] and not rules.random_thresholds:
+                # XGBoost's `exact` then takes the highest of tied thresholds, so none go rightward.
+                size, penalty = stop - start, rules.penalty
+                candidate = search.best_position(
+                    sums, start, stop, size - size, size, node, penalty, direction + 0, own["gain"]
+                )
+            else:
+                lacks = runs.missing[slot, 0] != 0 or runs.missing[slot, 1] != 0
+                candidate = best_threshold(sums, start, stop, lacks, feature, node, rules, own)
+            if search.improves(own, candidate.gain, feature):
                 threshold = search.threshold_at(runs.values, start, stop, candidate.position)
                 if is_exact and start < candidate.position < stop:
                     threshold = _midpoint(runs.values[candidate.position - 1], threshold)
-                search.keep(best[slot], candidate, feature, threshold)
+                search.keep(own, candidate, feature, threshold)
 
 
 @inline

@@ -23,6 +23,7 @@ from sparkboost.core.splits.search import (
     SplitRules,
     Splits,
 )
+from sparkboost.core.splits.thresholds import best_threshold
 
 # One side of a split lists at most this many categories, which curbs overfitting, as in XGBoost.
 MAX_NAMED_CATEGORIES = 63
@@ -100,7 +101,7 @@ def search_numbers(
         if not is_dense:
             _fill_absent_bin(sums, cuts, column, node)
         start, stop, has_missing = _present_bins(sums, cuts, column)
-        found = search.best_threshold(sums, start, stop, has_missing, feature, node, rules, best)
+        found = best_threshold(sums, start, stop, has_missing, feature, node, rules, best)
         if search.improves(best, found.gain, feature):
             threshold = search.threshold_at(cuts.lows, start, stop, found.position)
             search.keep(best, found, feature, threshold)

@@ -32,6 +32,7 @@ OPEN_NODE = np.dtype(
         ("hess", np.int64),
         ("lower", np.float64),  # bounds on the weight, from monotone constraints
         ("upper", np.float64),
+        ("key", np.uint64),  # of its random thresholds
     ],
     align=True,
 )
@@ -102,6 +103,7 @@ class SplitRules(NamedTuple):
     sets: SetRules
     allowed: np.ndarray  # uint8 [masks, bytes], a bit per feature; no masks allows every feature
     monotone: np.ndarray  # int8, by feature; features past its end are free
+    random_thresholds: int  # of a feature in a node; 0 tries all
 
 
 @dataclass(frozen=True)
@@ -182,6 +184,30 @@ def can_split(hess: int, penalty: Penalty) -> bool:
     return hess > 0 and hess * penalty.hess_unit >= 2 * penalty.min_child_weight
 
 
+@inline
+def are_large_enough(grad: int, hess: int, node: np.void, penalty: Penalty) -> bool:
+    rest_grad, rest_hess = node["grad"] - grad, node["hess"] - hess
+    return is_large_enough(grad, hess, penalty) and is_large_enough(rest_grad, rest_hess, penalty)
+
+
+@inline
+def split_score(
+    grad: int, hess: int, is_right: bool, node: np.void, penalty: Penalty, direction: int
+) -> float:
+    """Of both children, given the sums of one. -inf if they break a monotone constraint."""
+    g1, h1 = grad * penalty.grad_unit, hess * penalty.hess_unit
+    g2, h2 = (node["grad"] - grad) * penalty.grad_unit, (node["hess"] - hess) * penalty.hess_unit
+    if penalty.is_bounded:
+        w1 = leaf_weight(g1, h1, penalty, node["lower"], node["upper"])
+        w2 = leaf_weight(g2, h2, penalty, node["lower"], node["upper"])
+        if direction * (w1 - w2 if is_right else w2 - w1) < 0:
+            return -np.inf
+        return score_at(w1, g1, h1, penalty) + score_at(w2, g2, h2, penalty)
+    mean = _centre(node, penalty)
+    g1, g2 = g1 - mean * h1, g2 - mean * h2
+    return structure_score(g1, h1, penalty) + structure_score(g2, h2, penalty)
+
+
 @inner_kernel
 def best_position(
     sums: np.ndarray,
@@ -200,13 +226,12 @@ def best_position(
     `leftward` bins move right while missing rows stay left. The first of equal gains wins.
     Candidates that clearly gain less than `gain_to_beat` are passed over.
     """
-    grad, hess, lower, upper = node["grad"], node["hess"], node["lower"], node["upper"]
-    mean = _centre(node, penalty)
+    grad, hess, mean = node["grad"], node["hess"], _centre(node, penalty)
     best, position, default_left, best_grad, best_hess = -np.inf, 0, False, 0, 0
     # Most candidates fail a test in the integers' units, which needs no division.
     ratio = penalty.hess_unit / penalty.grad_unit
     to_units = 0.0 if penalty.is_bounded else _SLACK * ratio / penalty.grad_unit
-    unsplit, l2, slope = _unsplit_score(node, penalty), penalty.l2 / penalty.hess_unit, mean * ratio
+    unsplit, l2, slope = unsplit_score(node, penalty), penalty.l2 / penalty.hess_unit, mean * ratio
     bar = (unsplit + gain_to_beat) * to_units
     for missing_left in (False, True):
         moved_grad, moved_hess = 0, 0
@@ -221,23 +246,8 @@ def best_position(
             h1, h2 = h1 + l2, h2 + l2
             if g1 * g1 * h2 + g2 * g2 * h1 < bar * h1 * h2:
                 continue
-            g1, h1 = moved_grad * penalty.grad_unit, moved_hess * penalty.hess_unit
-            g2 = (grad - moved_grad) * penalty.grad_unit
-            h2 = (hess - moved_hess) * penalty.hess_unit
-            if penalty.is_bounded:
-                w1 = leaf_weight(g1, h1, penalty, lower, upper)
-                w2 = leaf_weight(g2, h2, penalty, lower, upper)
-                if direction * (w1 - w2 if missing_left else w2 - w1) < 0:
-                    continue
-                score = score_at(w1, g1, h1, penalty) + score_at(w2, g2, h2, penalty)
-            else:
-                g1, g2 = g1 - mean * h1, g2 - mean * h2
-                score = structure_score(g1, h1, penalty) + structure_score(g2, h2, penalty)
-            if (
-                score > best
-                and is_large_enough(moved_grad, moved_hess, penalty)
-                and is_large_enough(grad - moved_grad, hess - moved_hess, penalty)
-            ):
+            score = split_score(moved_grad, moved_hess, missing_left, node, penalty, direction)
+            if score > best and are_large_enough(moved_grad, moved_hess, node, penalty):
                 best, default_left, bar = score, missing_left, max(bar, score * to_units)
                 position = stop - 1 - step if missing_left else start + step + 1
                 best_grad = grad - moved_grad if missing_left else moved_grad
@@ -248,30 +258,13 @@ def best_position(
 
 
 @inline
-def best_threshold(
-    sums: np.ndarray,
-    start: int,
-    stop: int,
-    has_missing: bool,
-    feature: int,
-    node: np.void,
-    rules: SplitRules,
-    best: np.void,
-) -> Candidate:
-    """Among the bins of a number, if any can improve on `best`."""
-    size, direction = stop - start, direction_of(rules.monotone, feature) + 0  # as int64
-    leftward, penalty = size if has_missing else 0, rules.penalty
-    return best_position(sums, start, stop, size, leftward, node, penalty, direction, best["gain"])
-
-
-@inline
 def best_regularised_position(
     sums: np.ndarray, start: int, stop: int, node: np.void, rules: SplitRules
 ) -> Candidate:
     """Only the children pay the sets' penalty, so its gain competes fairly with other splits'."""
     penalty, none = rules.sets.penalty, start - start  # a literal would compile the search again
     found = best_position(sums, start, stop, stop - start, none, node, penalty, none, 0.0)
-    gain = found.gain + _unsplit_score(node, penalty) - _unsplit_score(node, rules.penalty)
+    gain = found.gain + unsplit_score(node, penalty) - unsplit_score(node, rules.penalty)
     return Candidate(gain if found.gain else 0.0, found[1], found[2], found[3], found[4])
 
 
@@ -283,7 +276,7 @@ def _centre(node: np.void, penalty: Penalty) -> float:
 
 
 @inline
-def _unsplit_score(node: np.void, penalty: Penalty) -> float:
+def unsplit_score(node: np.void, penalty: Penalty) -> float:
     g, h = node["grad"] * penalty.grad_unit, node["hess"] * penalty.hess_unit
     if penalty.is_bounded:
         return score_at(leaf_weight(g, h, penalty, node["lower"], node["upper"]), g, h, penalty)

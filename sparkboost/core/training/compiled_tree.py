@@ -27,6 +27,7 @@ from sparkboost.core.shards.partition import SAMPLED, Partition
 from sparkboost.core.shards.shard import ShardBuilder
 from sparkboost.core.splits import from_histograms, search
 from sparkboost.core.splits.search import SplitRules
+from sparkboost.core.splits.thresholds import best_threshold
 from sparkboost.core.training.grower import RowSteps
 from sparkboost.core.training.growth import Growth
 
@@ -237,9 +238,7 @@ def _search_rows(rows: RowsAtHand, node: np.void, rules: SplitRules, best: np.vo
                 count -= 1
                 has_missing = packed[count, 0] != 0 or packed[count, 1] != 0
         none = count - count  # a literal would compile the search again
-        candidate = search.best_threshold(
-            packed, none, count, has_missing, feature, node, rules, best
-        )
+        candidate = best_threshold(packed, none, count, has_missing, feature, node, rules, best)
         if search.improves(best, candidate.gain, feature):
             after = 0 if candidate.default_left else 1
             position = start + numbers[candidate.position - after] + after

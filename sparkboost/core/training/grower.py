@@ -78,8 +78,8 @@ class Grower:
             np.array([(count, 0, count, 0)], COUNTS),
             self._limits,
         )
-        for root, output in enumerate(self.outputs.tolist()):
-            record = (root, -1, root, output, 0, -1, UNSPLIT, 0.0, 0, 0, -np.inf, np.inf)
+        for root, (output, key) in enumerate(zip(self.outputs.tolist(), self.keys, strict=True)):
+            record = (root, -1, root, output, 0, -1, UNSPLIT, 0.0, 0, 0, -np.inf, np.inf, key)
             growth.state[root] = growth.level[root] = record
 
     def set_roots(self, sums: np.ndarray) -> None:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sparkboost.core.compiling import inline, inner_kernel, kernel, lean_kernel
+from sparkboost.core.data.hashing import mix
 from sparkboost.core.model.tree import LEAF
 from sparkboost.core.splits import search
 from sparkboost.core.splits.search import Penalty, SplitRules
@@ -132,6 +133,7 @@ def add_children(growth: Growth, rules: SplitRules) -> None:
             state[child] = state[parent]
             node = state[child]
             node["id"], node["parent"], node["gain"], node["rank"] = child, parent, 0, UNSPLIT
+            node["key"] = mix(~node["key"], np.uint64(child - test["left"]))
             counts["ids"] = max(counts["ids"], child + 1)
         left, right = state[test["left"]], state[test["left"] + 1]
         left["grad"], left["hess"] = best["left_grad"], best["left_hess"]

@@ -29,6 +29,7 @@ from sparkboost.core.shards.sampling import Shapes
 from sparkboost.core.shards.shard import DigitSearch
 from sparkboost.core.splits import search
 from sparkboost.core.splits.search import SplitRules, set_table
+from sparkboost.core.splits.thresholds import best_threshold
 from sparkboost.core.training.boosting import Boosting, LevelWise, Round, check_gradients
 from sparkboost.core.training.grower import Grower, GrownTrees, RowSteps
 from sparkboost.core.training.growth import Growth
@@ -221,9 +222,7 @@ def _evaluate_splits(growth: Growth, rules: SplitRules, shapes: _ShapeSums) -> N
             if search.is_regularised(rules, feature):
                 found = search.best_regularised_position(sums, start, start + 1, node, rules)
             else:
-                found = search.best_threshold(
-                    sums, start, start + 1, False, feature, node, rules, best
-                )
+                found = best_threshold(sums, start, start + 1, False, feature, node, rules, best)
             if found.gain > 0:
                 search.keep(best, found, feature, test["threshold"])
                 best["default_left"], best["categorical"] = (

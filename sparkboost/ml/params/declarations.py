@@ -385,6 +385,12 @@ _SAMPLING = [
         "colsample_bynode",
     ),
     _setting(
+        "randomThresholds",
+        kinds.whole(0, 1000),
+        "A node takes the best of this many random thresholds of each number, unless another is "
+        "clearly better. A few give a smoother model. 0 takes the best of all.",
+    ),
+    _setting(
         "numParallelTrees",
         kinds.whole(1),
         "The trees of a round, for each class. They are averaged.",

@@ -55,6 +55,7 @@ class CommonParams(DeclaredParams):
     colsampleByTree = declare("colsampleByTree")
     colsampleByLevel = declare("colsampleByLevel")
     colsampleByNode = declare("colsampleByNode")
+    randomThresholds = declare("randomThresholds")
     numParallelTrees = declare("numParallelTrees")
     seed = declare("seed")
     objective = declare("objective")
@@ -111,6 +112,7 @@ class CommonParams(DeclaredParams):
     getColsampleByTree = Getter[float]()
     getColsampleByLevel = Getter[float]()
     getColsampleByNode = Getter[float]()
+    getRandomThresholds = Getter[int]()
     getNumParallelTrees = Getter[int]()
     getSeed = Getter[int]()
     getObjective = Getter[str | dict[str, Any] | None]()
@@ -171,6 +173,7 @@ class CommonSettings(CommonParams):
     setColsampleByTree = Setter[float]()
     setColsampleByLevel = Setter[float]()
     setColsampleByNode = Setter[float]()
+    setRandomThresholds = Setter[int]()
     setNumParallelTrees = Setter[int]()
     setSeed = Setter[int]()
     setObjective = Setter[str | Objective | None]()
@@ -271,6 +274,7 @@ class ClassifierSettings(ClassifierParams, CommonSettings):
         colsampleByTree: float = 1.0,
         colsampleByLevel: float = 1.0,
         colsampleByNode: float = 1.0,
+        randomThresholds: int = 0,
         numParallelTrees: int = 1,
         seed: int = 0,
         objective: str | Objective | None = None,
@@ -379,6 +383,7 @@ class RegressorSettings(RegressorParams, CommonSettings):
         colsampleByTree: float = 1.0,
         colsampleByLevel: float = 1.0,
         colsampleByNode: float = 1.0,
+        randomThresholds: int = 0,
         numParallelTrees: int = 1,
         seed: int = 0,
         objective: str | Objective | None = None,
@@ -471,6 +476,7 @@ class RankerSettings(RankerParams, CommonSettings):
         colsampleByTree: float = 1.0,
         colsampleByLevel: float = 1.0,
         colsampleByNode: float = 1.0,
+        randomThresholds: int = 0,
         numParallelTrees: int = 1,
         seed: int = 0,
         objective: str | Objective | None = None,

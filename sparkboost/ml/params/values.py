@@ -62,6 +62,7 @@ class ParamValues:
     colsampleByTree: float = 1.0
     colsampleByLevel: float = 1.0
     colsampleByNode: float = 1.0
+    randomThresholds: int = 0
     numParallelTrees: int = 1
     seed: int = 0
     objective: str | dict[str, Any] | None = None

@@ -51,6 +51,7 @@ def tasks():
         "constraints": (x, y, {"monotone": {4: -1}, "interactions": ((0, 1), (2, 3, 4))}),
         "forest": (x, y, {"num_parallel_trees": 34, "subsampling_rate": 0.6, "max_depth": 2}),
         "columns": (x, y, {"colsample_by_node": 0.5, "max_leaves": 7, "reg_alpha": 1.0}),
+        "thresholds": (x, y, {"random_thresholds": 3}),
         "copies": (np.tile(x[:30], (80, 1)), np.tile(y[:30], 80), {}),
     }
 

@@ -31,6 +31,7 @@ SETTINGS = st.fixed_dictionaries(
         "subsampling_rate": st.just(0.6),
         "colsample_by_level": st.just(0.7),
         "colsample_by_node": st.sampled_from([0.6, 0.15]),
+        "random_thresholds": st.integers(1, 5),
         "num_parallel_trees": st.just(2),
         "nominal": st.just({6: 9}),
     },

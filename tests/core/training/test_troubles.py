@@ -121,6 +121,7 @@ SAMPLING = st.sampled_from(
         {},
         {"subsampling_rate": 0.5},
         {"subsampling_rate": 0.8, "colsample_by_node": 0.7},
+        {"subsampling_rate": 0.8, "random_thresholds": 3},
         {"subsampling_rate": 0.6, "num_parallel_trees": 3},
     ]
 )

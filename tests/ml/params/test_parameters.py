@@ -72,6 +72,7 @@ def regressor(**params):
             {"objective": "reg:logistic", "scalePosWeight": 3},
             {"objective": objectives.LogisticRegression(3)},
         ),
+        ({"randomThresholds": 2}, {"random_thresholds": 2}),
         ({"objective": "reg:absoluteerror"}, {"objective": objectives.AbsoluteError()}),
         (
             {"objective": "reg:quantileerror", "quantileAlpha": 0.2, "execution": "distributed"},
