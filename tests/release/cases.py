@@ -52,6 +52,11 @@ KINDS = {
         },
     ),
     "projections": (SparkBoostRegressor, {"labelCol": "amount", "preset": "best"}),
+    "pairs": (
+        SparkBoostRegressor,
+        {"labelCol": "amount", "preset": "best"}
+        | {"featuresCols": ["query", "size"], "categoricalCols": ["query"]},
+    ),
     "stopped": (
         SparkBoostClassifier,
         {"labelCol": "failed", "maxIter": 20, "earlyStoppingRounds": 2} | _HELD,

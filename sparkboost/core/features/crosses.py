@@ -26,10 +26,13 @@ DATE_PARTS = {
 }
 _FARTHEST_CYCLE = 10**6  # from 1970
 _KEY_BASE = LAST_SLOT + 1
+_SHARES = 16  # into which a number's quantiles divide the rows
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{"add": np.add, "subtract": np.subtract, "multiply": np.multiply, "divide": np.divide},
     **{"abs": np.abs, "truncate": np.trunc, "less": np.less, "where": np.where},
 }
+
+Effect = Callable[[np.ndarray], np.ndarray]  # from values to margins, with the outputs first
 
 
 class _OnArrays:
@@ -73,14 +76,24 @@ def _column(features: Features, at: int) -> np.ndarray:
     return feature_columns(features, np.array([at]))[0].astype(np.float64)
 
 
-def _halves(first: int, second: int) -> dict[int, float]:
-    return {first: 1.0} if first == second else {first: 0.5, second: 0.5}
+@dataclass(frozen=True, eq=False)
+class OfTwo(Derived):
+    first: int
+    second: int
+
+    def shares(self, position: int) -> dict[int, float]:
+        return (
+            {self.first: 1.0} if self.first == self.second else {self.first: 0.5, self.second: 0.5}
+        )
+
+    @abstractmethod
+    def given(self, side: int, position: int, effect: Effect) -> Effect:
+        """Its mean effect by the first column's value (side 0) or the second's, over the other."""
 
 
 @dataclass(frozen=True)
-class Arithmetic(Formula):
-    first: int
-    second: int
+class Arithmetic(OfTwo, Formula):
+    quantiles: tuple[tuple[float, ...], ...]  # of each column, as `quantiles_of` gives them
     factor: float | None = None  # on the second, in a sum. None is their ratio
 
     kind = "arithmetic"
@@ -89,8 +102,25 @@ class Arithmetic(Formula):
     def sources(self) -> list[int]:
         return [self.first]
 
-    def shares(self, position: int) -> dict[int, float]:
-        return _halves(self.first, self.second)
+    @staticmethod
+    def quantiles_of(values: np.ndarray) -> tuple[float, ...]:
+        """The middles of equal shares of the rows. Those that are missing are left out."""
+        middles = np.sort(values)[((np.arange(_SHARES) + 0.5) / _SHARES * len(values)).astype(int)]
+        return tuple(middles[~np.isnan(middles)].tolist())
+
+    def given(self, side: int, position: int, effect: Effect) -> Effect:
+        others = np.full(_SHARES, np.nan)
+        others[: len(self.quantiles[1 - side])] = self.quantiles[1 - side]
+        known = (self.first, self.second)[side]
+
+        def mean(values: np.ndarray) -> np.ndarray:
+            with np.errstate(all="ignore"):
+                crossed = self._of(
+                    _OnArrays(), lambda at: values[:, None] if at == known else others
+                )
+            return effect(crossed).mean(axis=-1)
+
+        return mean
 
     def name(self, position: int, schema: FeatureSchema, outputs: Sequence[str]) -> str:
         sign = "/" if self.factor is None else f"{'+-'[self.factor < 0]} {abs(self.factor):g} *"
@@ -110,7 +140,11 @@ class Arithmetic(Formula):
     @classmethod
     def from_json(cls, stored: Field, schema: FeatureSchema, outputs: int) -> "Arithmetic":
         factor = stored["factor"].number() if "factor" in stored else None
-        return cls(stored["first"].integer(0), stored["second"].integer(0), factor)
+        quantiles = [own.array(np.float64) for own in stored["quantiles"].elements()]
+        if len(quantiles) != 2 or max(map(len, quantiles)) > _SHARES:
+            stored["quantiles"].reject(f"two lists of up to {_SHARES} numbers")
+        columns = stored["first"].integer(0), stored["second"].integer(0)
+        return cls(*columns, tuple(tuple(own.tolist()) for own in quantiles), factor)
 
 
 @dataclass(frozen=True)
@@ -168,11 +202,9 @@ class DatePart(Formula):
 
 
 @dataclass(frozen=True, eq=False)
-class PairTable(Derived):
+class PairTable(OfTwo):
     """The target statistics of the pairs of two columns' categories."""
 
-    first: int
-    second: int
     keys: np.ndarray  # int64, ascending; see `pair_keys`
     table: np.ndarray  # float32 [keys + 1, effects + 1]. The last row is for all other pairs
     classes: tuple[int, ...] = ()
@@ -183,8 +215,16 @@ class PairTable(Derived):
     def sources(self) -> list[int]:
         return [self.first] * self.table.shape[1]
 
-    def shares(self, position: int) -> dict[int, float]:
-        return _halves(self.first, self.second)
+    def given(self, side: int, position: int, effect: Effect) -> Effect:
+        slots = np.divmod(self.keys, _KEY_BASE)
+        own, other = slots[side], slots[1 - side]
+        # A model need not keep the counts, so a category is as likely as its share of the pairs.
+        chances = np.bincount(other)[other] / max(len(other), 1)
+        effects, unseen = effect(self.table[:, position]), int(own.max(initial=0)) + 1
+        means = np.array(
+            [at[-1] + np.bincount(own, chances * (at[:-1] - at[-1]), unseen + 1) for at in effects]
+        )
+        return lambda codes: means[:, np.minimum(_slots(codes), unseen)]
 
     @property
     def entries(self) -> int:
@@ -249,9 +289,12 @@ class PairTable(Derived):
 
 
 def pair_keys(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """One number for two codes, from their slots as `Operations.slot` gives them."""
-    codes = np.array([first, second], np.float64)
-    slots = np.where(
-        (codes >= 0) & (codes < MAX_CATEGORIES), codes + 1, LAST_SLOT * (codes == codes)
-    )
-    return slots[0].astype(np.int64) * _KEY_BASE + slots[1].astype(np.int64)
+    """One number for two codes."""
+    return _slots(first) * _KEY_BASE + _slots(second)
+
+
+def _slots(codes: np.ndarray) -> np.ndarray:
+    """As `Operations.slot` gives them."""
+    codes = np.asarray(codes, np.float64)
+    is_code = (codes >= 0) & (codes < MAX_CATEGORIES)
+    return np.where(is_code, codes + 1, LAST_SLOT * (codes == codes)).astype(np.int64)

@@ -20,7 +20,7 @@ import numpy as np
 from sparkboost.core.compiling import inline, kernel
 from sparkboost.core.data.matrix import Features, feature_columns
 from sparkboost.core.features.derived import source_columns
-from sparkboost.core.model.cross_credits import CrossCredits
+from sparkboost.core.model.cross_credits import share_crosses
 from sparkboost.core.model.ensemble import Ensemble
 from sparkboost.core.model.tree import LEAF, Forest, goes_left, tree_depths, used_features
 
@@ -61,7 +61,7 @@ def sparse_contributions(
     # a player of its own, whose value its columns then share.
     width, derived = ensemble.schema.width, ensemble.derived
     is_cross = np.isin(tested - width, derived.crosses)
-    crosses, players = CrossCredits(ensemble, tested[is_cross]), len(used) + int(is_cross.sum())
+    crosses, players = tested[is_cross], len(used) + int(is_cross.sum())
     player_of = used.searchsorted(source_columns(tested, width, derived.sources))
     player_of[is_cross] = np.arange(len(used), players)
     places = tested.searchsorted(np.where(forest.nodes["left"] == LEAF, 0, forest.nodes["feature"]))
@@ -82,7 +82,7 @@ def sparse_contributions(
         block = features.take(rows)
         columns = feature_columns(block, tested)
         _credit(forest, slots, columns, points, weights, path, passes, down, up, credits)
-        crosses.share(credits, block)
+        share_crosses(ensemble, crosses, credits, block)
         credits[:, len(used)] = credits[:, -1]
         result[start : start + step] = credits[:, : len(used) + 1].transpose(2, 0, 1)
     result[:, :, -1] += ensemble.starting_margins(offsets)

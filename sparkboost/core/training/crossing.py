@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from itertools import combinations
 from typing import NamedTuple
 
@@ -55,9 +56,13 @@ def propose_crosses(model: Ensemble, config: Config, sample: Rows, draw: DrawCol
     values = _values(sample, numeric[:_PROJECTED])
     fine = {at: own for at, own in values.items() if len(np.unique(own)) >= _FEWEST_VALUES}
     two_numbers = list(combinations(list(fine)[:_DIVIDED], 2))
-    ratios = list(_ratios(schema, two_numbers))
+    quantiles = {at: Arithmetic.quantiles_of(own) for at, own in fine.items()}
+    plain = [
+        Arithmetic(one, other, (quantiles[one], quantiles[other])) for one, other in two_numbers
+    ]
+    ratios = list(_ratios(schema, plain))
     random: list[Derived] = [*dates, *ratios]
-    diagonal: list[Derived] = [*dates, *ratios, *_sums(schema, two_numbers, values)]
+    diagonal: list[Derived] = [*dates, *ratios, *_sums(schema, plain, values)]
     broad: list[Derived] = [*dates]
     if numbers := Numbers.of(fine):
         random += numbers.random_directions(gains, config.seed)
@@ -79,29 +84,30 @@ def _values(sample: Rows, columns: list[int]) -> dict[int, np.ndarray]:
     return {at: found[at] for at in columns}
 
 
-def _ratios(schema: FeatureSchema, pairs: list[tuple[int, int]]) -> Iterator[Arithmetic]:
+def _ratios(schema: FeatureSchema, ratios: list[Arithmetic]) -> Iterator[Arithmetic]:
     """Two times have a difference instead."""
-    for first, second in pairs:
-        one, other = schema[first], schema[second]
+    for ratio in ratios:
+        one, other = schema[ratio.first], schema[ratio.second]
         if isinstance(one, Time) or isinstance(other, Time):
             if one.kind == other.kind:
-                yield Arithmetic(first, second, -1.0)
+                yield replace(ratio, factor=-1.0)
         elif not (one.origin or other.origin):
-            yield Arithmetic(first, second)
+            yield ratio
 
 
 def _sums(
-    schema: FeatureSchema, pairs: list[tuple[int, int]], values: dict[int, np.ndarray]
+    schema: FeatureSchema, ratios: list[Arithmetic], values: dict[int, np.ndarray]
 ) -> Iterator[Arithmetic]:
     """And differences, at a common scale."""
     spreads = {
         at: np.ptp(np.nanpercentile(values[at].astype(float), [5, 95]))
-        for at in {at for pair in pairs for at in pair}
+        for at in {at for ratio in ratios for at in ratio.shares(0)}
     }
-    for first, second in pairs:
+    for ratio in ratios:
+        first, second = ratio.first, ratio.second
         if all(spreads[at] > 0 and not isinstance(schema[at], Time) for at in (first, second)):
             factor = float(f"{spreads[first] / spreads[second]:.2g}")
-            yield from (Arithmetic(first, second, factor), Arithmetic(first, second, -factor))
+            yield from (replace(ratio, factor=factor), replace(ratio, factor=-factor))
 
 
 def _pairs(
