@@ -67,25 +67,24 @@ class _Candidate:
         view = self.fits[0].state.view if self.fits else None
         return view.crosses if view else DerivedFeatures()
 
-    @property
-    def curve(self) -> np.ndarray:
-        """Each round's validation score, as the mean of the folds. One that stopped stays level."""
-        key = f"validation-{self.fits[0].config.metrics[-1].name}"
+    def curve(self, side: str = "validation") -> np.ndarray:
+        """Each round's score, as the mean of the folds. One that stopped stays level."""
+        key = f"{side}-{self.fits[0].config.metrics[-1].name}"
         curves = [[scores[key] for scores in fit.state.history] for fit in self.fits]
         rounds = max(map(len, curves))
         return np.mean([np.pad(own, (0, rounds - len(own)), "edge") for own in curves], axis=0)
 
     @property
     def rounds(self) -> int:
-        """The best number of them, or up to one step's where few rows cannot tell those apart."""
         if len(self.fits) == 1:
             return self.fits[0].state.kept_rounds
-        sign = -1 if self.fits[0].config.metrics[-1].higher_is_better else 1
-        curve = (sign * self.curve).astype(np.float32)
-        doubt = abs(curve.min()) / sum(fit.state.rows["validation"] for fit in self.fits)
-        first_step = curve[: round(1 / self.fits[0].config.step_size)]
-        as_good = np.flatnonzero(first_step <= curve.min() + doubt)
-        return int(as_good.max(initial=curve.argmin())) + 1
+        config = self.fits[0].config
+        sign = -1 if config.metrics[-1].higher_is_better else 1
+        held, trained = (
+            (sign * self.curve(side)).astype(np.float32) for side in ("validation", "train")
+        )
+        rows = sum(fit.state.rows["validation"] for fit in self.fits)
+        return recipe.trusted_rounds(held, trained, rows, config.step_size)
 
     @property
     def steps(self) -> float:
@@ -262,7 +261,7 @@ class _Preset:
         settings["maxIter"] = fit.state.kept_rounds
         scores = {}
         if candidate.fits:
-            score = float(candidate.curve[candidate.rounds - 1])
+            score = float(candidate.curve()[candidate.rounds - 1])
             scores = {f"validation-{candidate.fits[0].config.metrics[-1].name}": score}
         return {
             "weight": weight,

@@ -30,15 +30,18 @@ CROSSED_VARIANTS: tuple[tuple[str, dict[str, Any]], ...] = (
     ("broad", {"maxDepth": 8, "regLambda": 5.0, "colsampleByNode": 0.2}),
 )
 
-_STEP, _STEP_ROWS, _STEP_GROWTH, _LONGEST_STEP = 0.04, 20_000, 0.45, 0.15
+_STEP, _STEP_ROWS, _STEP_GROWTH, _LONGEST_STEP = 0.05, 33_000, 0.45, 0.15
 _MOST_ROUNDS, _ROUNDS_ROWS, _ROUNDS_DECLINE, _LEAST_MOST_ROUNDS = 2000, 20_000, 0.6, 300
 _DEPTH, _ROWS_A_LEAF = 7, 32
+_FEWEST_THRESHOLDS, _ROWS_A_THRESHOLD = 3, 4000
 _ROWS_FOR_A_QUANTILE = 20
 _PATIENCE = 2.5  # in steps
 _SAMPLED_ROWS = 200_000
 _RARE_SHARE, _RARE_LEAF = 0.05, 4.0
 _HELD_SHARE, _MOST_HELD, _LEAST_HELD = 0.2, 50_000, 400  # the last two in telling rows
 _SHARE_WORTH_A_REFIT = 0.04
+_MOST_CHANCE, _CHANCE_ROWS = 1 / 3, 60
+_STEPS_ON_NOISE, _BLIND_ROWS = 0.4, 20  # so few may miss a strong signal, and take a whole step
 _CHECKPOINT_ROUNDS = 50
 
 
@@ -59,6 +62,10 @@ def settings(params: ParamValues, config: Config, statistics: DataStatistics) ->
     )
     if is_large:
         found["subsamplingRate"] = 1.0  # a sample chooses the splits
+    elif params.treeMethod != "exact":
+        found["randomThresholds"] = max(
+            min(rows, _SAMPLED_ROWS) // _ROWS_A_THRESHOLD, _FEWEST_THRESHOLDS
+        )
     if params.maxLeaves:
         found["maxDepth"] = 0
     if config.objective.leaf_quantile is not None:  # a tiny leaf's quantile may be a wild label
@@ -100,6 +107,19 @@ def splits(
     count = min(math.ceil(_LEAST_HELD / (share * telling)), round(1 / _HELD_SHARE))
     folds = [Split(at * share, (at + 1) * share, params.seed) for at in range(count)]
     return folds, share >= _SHARE_WORTH_A_REFIT
+
+
+def trusted_rounds(held: np.ndarray, trained: np.ndarray, rows: int, step: float) -> int:
+    """From each round's loss on few held rows: the best, as far as chance cannot explain its gain.
+
+    Chance gains a share of what the training rows gain, and earns only a few rounds.
+    """
+    with np.errstate(all="ignore"):
+        gain = np.float64(held[0] - held.min())
+        chance = np.float64(np.ptp(trained)) * _MOST_CHANCE / (1 + rows / _CHANCE_ROWS)
+        trust = float(np.nan_to_num(gain**4 / (gain**4 + chance**4)))
+    few = min(math.ceil(max(_STEPS_ON_NOISE, min(_BLIND_ROWS / rows, 1)) / step), len(held))
+    return round(few * ((int(held.argmin()) + 1) / few) ** trust)
 
 
 def _minority(statistics: DataStatistics) -> float:

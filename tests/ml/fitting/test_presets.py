@@ -169,6 +169,28 @@ def test_pure_noise_gives_nearly_a_constant(preset, rows):
     assert rmse(booster, new) < 1.01 * np.sqrt(np.mean((new["price"] - table["price"].mean()) ** 2))
 
 
+@pytest.mark.parametrize("preset", PRESETS)
+@pytest.mark.parametrize("rows", [100, 300])
+def test_so_do_few_rows_of_many_columns_where_chance_finds_patterns(preset, rows):
+    for seed in range(20 if preset == "auto" else 3):
+        rng = np.random.default_rng(seed)
+        table = pd.DataFrame(rng.normal(size=(rows + 5000, 40))).add_prefix("x")
+        labels, estimator = rng.integers(2, size=len(table)), SparkBoostClassifier(preset=preset)
+        booster = estimator.setFeaturesCols(list(table)).fitPandas(
+            table.assign(label=labels)[:rows]
+        )
+        constant = metrics.log_loss(labels[rows:], np.full(5000, labels[:rows].mean()))
+        assert metrics.log_loss(labels[rows:], booster.predict(table[rows:])) < 1.01 * constant
+
+
+@pytest.mark.parametrize("objective", ["reg:gamma", "reg:tweedie", "count:poisson"])
+def test_a_small_clear_signal_is_learned_whatever_constant_the_loss_holds(objective):
+    x, noise = np.random.default_rng(0).normal(size=(2, 1200))
+    table = pd.DataFrame({"x": x, "label": 100 + 5 * x + noise})
+    booster = SparkBoostRegressor(featuresCols=["x"], objective=objective).fitPandas(table[:200])
+    assert rmse(booster, table[200:], "label") < 1.5
+
+
 @pytest.mark.parametrize("rows", [20, 50, 200])
 def test_few_rows_never_give_one_tree_where_there_is_a_signal(rows):
     for seed in range(8):
@@ -303,8 +325,9 @@ def test_the_estimate_of_the_time_left_counts_the_later_phases(monkeypatch):
     seen = []
     monkeypatch.setattr("time.perf_counter", lambda: float(len(seen)))  # a round takes a second
     SparkBoostRegressor(**OF_PRICE).setProgressListener(seen.append).fitPandas(TABLE)
-    for at in range(len(seen) // 5, len(seen) - 5, 5):
-        assert 0.5 < seen[at].seconds_left / (len(seen) - 1 - at) < 2
+    for at in range(len(seen) // 5, len(seen) - 5):
+        if seen[at].round > 1:  # this clock moves only after a round's report
+            assert 0.5 < seen[at].seconds_left / (len(seen) - 1 - at) < 2
     assert seen[-1].seconds_left == 0
     assert str(seen[0]).startswith("validating, round 1 of ")
 
