@@ -15,6 +15,7 @@ from sparkboost.core.splits import search
 from sparkboost.core.splits.search import Candidate, Penalty, SplitRules
 
 _OVER_NOISE, _OVER_SLOPE = 20.0, 2.0  # what a step must gain, as multiples of theirs
+_OVER_JUMPS, _FEWEST_JUMPS = 30.0, 20  # a jump that stands out, among at least so many
 
 
 @inline
@@ -38,7 +39,10 @@ def best_threshold(
         return found
     draw = uniform(node["key"], np.uint64(feature))
     drawn = _best_drawn(sums, start, stop, has_missing, node, penalty, direction, draw, count)
-    if drawn.gain < found.gain and _is_step(sums, start, stop, node, penalty, found, drawn):
+    if drawn.gain < found.gain and (
+        _is_step(sums, start, stop, node, penalty, found, drawn)
+        or _is_jump(sums, start, stop, found.position)
+    ):
         return found
     return drawn
 
@@ -119,6 +123,27 @@ def _is_step(
         slope = (grad - hess * means[side]) ** 2 / (hess * (1 - hess / hesses[side]))
     explained = _OVER_NOISE * scatter / max(bins - 2, 1) + _OVER_SLOPE * slope
     return found.gain - drawn.gain > explained * penalty.grad_unit**2 / penalty.hess_unit
+
+
+@inner_kernel
+def _is_jump(sums: np.ndarray, start: int, stop: int, position: int) -> bool:
+    """Whether the bins beside the position differ far more than other neighbours do.
+
+    This finds a step among other steps or slopes, which `_is_step` takes for noise.
+    """
+    own = others = last_mean = last_hess = 0.0
+    count, last = 0, start
+    for at in range(start, stop):
+        hess = float(sums[np.uint64(at), 1])
+        if hess > 0:
+            mean = sums[np.uint64(at), 0] / hess
+            jump = (mean - last_mean) ** 2 * hess * last_hess / (hess + last_hess)
+            if last < position <= at:
+                own = jump
+            elif last_hess:
+                others, count = others + jump, count + 1
+            last_mean, last_hess, last = mean, hess, at
+    return count >= _FEWEST_JUMPS and own > _OVER_JUMPS * others / count
 
 
 @inline

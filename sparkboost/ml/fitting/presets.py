@@ -61,6 +61,7 @@ class _Candidate:
     params: ParamValues
     chosen: frozenset[str]  # the parameters that the user left to us
     fits: list[Fit]  # on the folds that could be validated
+    telling: float  # see `recipe.telling_share`
 
     @property
     def crosses(self) -> DerivedFeatures:
@@ -84,7 +85,7 @@ class _Candidate:
             (sign * self.curve(side)).astype(np.float32) for side in ("validation", "train")
         )
         rows = sum(fit.state.rows["validation"] for fit in self.fits)
-        return recipe.trusted_rounds(held, trained, rows, config.step_size)
+        return recipe.trusted_rounds(held, trained, rows, self.telling, config.step_size)
 
     @property
     def steps(self) -> float:
@@ -194,6 +195,7 @@ class _Preset:
                 tried[at],
                 frozenset(trials[at][0]),
                 [fit for fit in fits[at * folds : (at + 1) * folds] if fit.state.rounds],
+                recipe.telling_share(self._statistics),
             )
             for at in range(count)
         ]

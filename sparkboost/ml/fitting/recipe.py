@@ -99,7 +99,7 @@ def splits(
     params: ParamValues, statistics: DataStatistics, by_time: bool
 ) -> tuple[list[Split], bool]:
     """Our own folds, and whether a refit pays. Few rows take several, since one would be noise."""
-    telling = max(statistics.training_rows * min(4 * _minority(statistics), 1), 1)
+    telling = max(statistics.training_rows * telling_share(statistics), 1)
     share = min(_HELD_SHARE, round(_MOST_HELD / telling, 6))
     if by_time:
         [start] = statistics.times.starts(np.array([1 - share])).tolist()
@@ -109,17 +109,25 @@ def splits(
     return folds, share >= _SHARE_WORTH_A_REFIT
 
 
-def trusted_rounds(held: np.ndarray, trained: np.ndarray, rows: int, step: float) -> int:
+def trusted_rounds(
+    held: np.ndarray, trained: np.ndarray, rows: int, telling: float, step: float
+) -> int:
     """From each round's loss on few held rows: the best, as far as chance cannot explain its gain.
 
-    Chance gains a share of what the training rows gain, and earns only a few rounds.
+    Chance gains a share of what the training rows gain, and earns only a few rounds. `telling` is
+    the `telling_share`.
     """
     with np.errstate(all="ignore"):
         gain = np.float64(held[0] - held.min())
-        chance = np.float64(np.ptp(trained)) * _MOST_CHANCE / (1 + rows / _CHANCE_ROWS)
+        chance = np.float64(np.ptp(trained)) * _MOST_CHANCE / (1 + telling * rows / _CHANCE_ROWS)
         trust = float(np.nan_to_num(gain**4 / (gain**4 + chance**4)))
     few = min(math.ceil(max(_STEPS_ON_NOISE, min(_BLIND_ROWS / rows, 1)) / step), len(held))
     return round(few * ((int(held.argmin()) + 1) / few) ** trust)
+
+
+def telling_share(statistics: DataStatistics) -> float:
+    """What a row is worth for validation. That is less where most labels are equal."""
+    return min(4 * _minority(statistics), 1)
 
 
 def _minority(statistics: DataStatistics) -> float:

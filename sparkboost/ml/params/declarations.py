@@ -404,7 +404,8 @@ _LEARNING = [
         "objective",
         kinds.OBJECTIVE,
         "The loss. Unset, it is binary:logistic or multi:softprob by the labels, "
-        "rank:ndcg, or reg:squarederror unless censorCol or quantileAlpha implies another.",
+        "rank:ndcg, or reg:squarederror unless censorCol or a list in quantileAlpha implies "
+        "another.",
         xgboost=("objective",),
     ),
     Declaration(

@@ -41,6 +41,11 @@ def test_a_step_is_found_in_every_tree(method, place):
     assert np.abs(found["threshold"] - place).max() < 0.02
 
 
+def test_so_is_a_step_on_a_slope():
+    y = 4 * X[:, 2] + (X[:, 2] > 0.5) / 2 + NOISE / 99
+    assert np.abs(roots(X, y, random_thresholds=3)["threshold"] - 0.5).max() < 0.004
+
+
 @every_method
 def test_a_rare_flag_and_missing_values_are_always_tried(method):
     is_marked = X[:, 0] < 0.005

@@ -183,6 +183,21 @@ def test_so_do_few_rows_of_many_columns_where_chance_finds_patterns(preset, rows
         assert metrics.log_loss(labels[rows:], booster.predict(table[rows:])) < 1.01 * constant
 
 
+def test_chance_counts_for_more_with_a_rare_class():
+    ratios = []
+    for seed in range(30):
+        rng = np.random.default_rng(seed)
+        table = pd.DataFrame(rng.normal(size=(5150, 6))).add_prefix("x")
+        labels, estimator = (
+            rng.random(len(table)) < 0.06,
+            SparkBoostClassifier(featuresCols=[*table]),
+        )
+        booster = estimator.fitPandas(table.assign(label=1 * labels)[:150])
+        found = (booster.predict(table[150:]), np.full(5000, labels[:150].mean()))
+        ratios.append(np.divide(*(metrics.log_loss(labels[150:], own) for own in found)))
+    assert np.mean(ratios) < 1.02
+
+
 @pytest.mark.parametrize("objective", ["reg:gamma", "reg:tweedie", "count:poisson"])
 def test_a_small_clear_signal_is_learned_whatever_constant_the_loss_holds(objective):
     x, noise = np.random.default_rng(0).normal(size=(2, 1200))
