@@ -76,16 +76,19 @@ class _Candidate:
         return np.mean([np.pad(own, (0, rounds - len(own)), "edge") for own in curves], axis=0)
 
     @property
+    def losses(self) -> tuple[np.ndarray, np.ndarray]:
+        """The curves of the held and the trained rows, without the bits that vary by machine."""
+        sign = -1 if self.fits[0].config.metrics[-1].higher_is_better else 1
+        held, trained = (sign * self.curve(side) for side in ("validation", "train"))
+        return held.astype(np.float32), trained.astype(np.float32)
+
+    @property
     def rounds(self) -> int:
+        first = self.fits[0]
         if len(self.fits) == 1:
-            return self.fits[0].state.kept_rounds
-        config = self.fits[0].config
-        sign = -1 if config.metrics[-1].higher_is_better else 1
-        held, trained = (
-            (sign * self.curve(side)).astype(np.float32) for side in ("validation", "train")
-        )
+            return first.state.kept_rounds
         rows = sum(fit.state.rows["validation"] for fit in self.fits)
-        return recipe.trusted_rounds(held, trained, rows, self.telling, config.step_size)
+        return recipe.trusted_rounds(*self.losses, rows, self.telling, first.config.step_size)
 
     @property
     def steps(self) -> float:
@@ -128,6 +131,8 @@ class _Preset:
             if not any(fit.state.is_cut_short for fit in found[0].fits):
                 found += self._crossed(found[0])
             weights = self._weights(found)
+        elif found[0].fits:
+            found = [self._shallower(found[0])]
         ranked = sorted(zip(weights, found, strict=False), key=lambda pair: -pair[0])
         weights, found = [w for w, _ in ranked if w], [own for w, own in ranked if w]
         fits = self._final(found)
@@ -147,6 +152,18 @@ class _Preset:
     def _plain(self, name: str, variants: list[dict[str, Any]], later: int) -> list[_Candidate]:
         views = [self._view(split, DerivedFeatures()) for split in self._splits]
         return self._validated(name, [(variant, views) for variant in variants], later)
+
+    def _shallower(self, deep: _Candidate) -> _Candidate:
+        """Halve the depth where that may pay, and again if it paid well."""
+        depth, (held, trained) = deep.params.maxDepth, deep.losses
+        if "maxDepth" not in deep.chosen or depth < 2 or self._is_late:
+            return deep
+        if not recipe.may_be_too_deep(held, trained):
+            return deep
+        [half] = self._plain("trying shallower trees", [{"maxDepth": math.ceil(depth / 2)}], 0)
+        if self._is_late or (loss := half.losses[0].min()) >= held.min():
+            return deep
+        return self._shallower(half) if loss < recipe.WELL_PAID * held.min() else half
 
     def _crossed(self, plain: _Candidate) -> list[_Candidate]:
         """Each fold has crosses of its own, which its validation labels have not shaped."""

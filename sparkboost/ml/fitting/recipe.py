@@ -19,6 +19,7 @@ from sparkboost.ml.params.values import ParamValues
 REFIT_ROUNDS = 1.1  # for each that validation chose, since there are more rows
 UNVALIDATED_STEPS = 10.0  # in all rounds together, where nothing can tell when to stop
 LEAST_STEPS_BY_TIME = 3.0  # for a leaf to reach 95% of its value
+WELL_PAID = 0.95  # of the validation loss, after halving the depth
 
 _USUAL = {"subsamplingRate": 0.8, "colsampleByNode": 0.5, "regLambda": 2.0, "minChildWeight": 0.3}
 # What `best` tries beside that: on the columns alone, and with the named set of `Crosses`.
@@ -42,6 +43,7 @@ _HELD_SHARE, _MOST_HELD, _LEAST_HELD = 0.2, 50_000, 400  # the last two in telli
 _SHARE_WORTH_A_REFIT = 0.04
 _MOST_CHANCE, _CHANCE_ROWS = 1 / 3, 60
 _STEPS_ON_NOISE, _BLIND_ROWS = 0.4, 20  # so few may miss a strong signal, and take a whole step
+_MOSTLY_EXPLAINED, _LEARNED_BY_HEART = 0.4, 0.8
 _CHECKPOINT_ROUNDS = 50
 
 
@@ -123,6 +125,16 @@ def trusted_rounds(
         trust = float(np.nan_to_num(gain**4 / (gain**4 + chance**4)))
     few = min(math.ceil(max(_STEPS_ON_NOISE, min(_BLIND_ROWS / rows, 1)) / step), len(held))
     return round(few * ((int(held.argmin()) + 1) / few) ** trust)
+
+
+def may_be_too_deep(held: np.ndarray, trained: np.ndarray) -> bool:
+    """From each round's loss. With little noise, the trees' own variance is most of what is left.
+
+    A score that can be negative has no floor by which to tell.
+    """
+    best = held.argmin()
+    is_explained = held[best] < _MOSTLY_EXPLAINED * held[0]
+    return bool(is_explained and 0 <= trained[best] < _LEARNED_BY_HEART * held[best])
 
 
 def telling_share(statistics: DataStatistics) -> float:

@@ -1,0 +1,78 @@
+"""`auto` tries shallower trees where the labels have little noise."""
+
+import time
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import root_mean_squared_error
+
+from sparkboost import SparkBoostRegressor
+from tests.support.fitting import assert_same_trees
+
+PHASE = "trying shallower trees"
+X = pd.DataFrame(np.random.default_rng(0).normal(size=(8000, 8))).add_prefix("x")
+NOISE = np.random.default_rng(1).normal(size=len(X))
+SUM = X.assign(label=X @ np.linspace(-1, 1, 8) + 0.1 * NOISE)
+ROWS = 3000  # for which the depth starts at 7
+
+
+def fitted(table, **params):
+    """The model, its error on new rows, and the phase of each round."""
+    seen = []
+    estimator = SparkBoostRegressor(featuresCols=list(X), **params).setProgressListener(seen.append)
+    booster, new = estimator.fitPandas(table[:ROWS]), table[ROWS:]
+    error = root_mean_squared_error(new["label"], booster.predict(new))
+    return booster, error, [progress.phase for progress in seen]
+
+
+def test_a_sum_gets_shallow_trees_unless_the_depth_is_set():
+    booster, error, _ = fitted(SUM)
+    _, deep_error, phases = fitted(SUM, maxDepth=7)
+    assert booster.summary.chosen["maxDepth"] <= 2
+    assert error < 0.7 * deep_error
+    assert PHASE not in phases
+    assert_same_trees(fitted(SUM, **booster.summary.chosen)[0].ensemble, booster.ensemble)
+
+
+def test_an_interaction_of_many_columns_keeps_the_depth():
+    table = X.assign(label=(X[X.columns[:5]] > -0.5).all(axis=1) + 0.02 * NOISE)
+    booster, _, phases = fitted(table)
+    assert PHASE in phases
+    assert booster.summary.chosen["maxDepth"] == 7
+
+
+@pytest.mark.parametrize(
+    ("noise", "params"),
+    [(2, {}), (0, {"maxLeaves": 64}), (0, {"evalMetric": "gini", "earlyStoppingRounds": 20})],
+    ids=str,
+)
+def test_no_time_goes_to_it_on_noisy_labels_or_where_nothing_can_tell(noise, params):
+    assert PHASE not in fitted(SUM.assign(label=SUM["label"] + noise * NOISE), **params)[2]
+
+
+def test_a_trial_that_the_time_limit_ends_leaves_the_finished_model(monkeypatch):
+    seen, params = [], {"preset": "auto", "maxIter": 100, "validationFraction": 0.2}
+    deep = fitted(SUM, maxDepth=6, **params)[0]
+    monkeypatch.setattr(time, "monotonic", lambda: float(len(seen)))  # a round takes a second
+    estimator = SparkBoostRegressor(featuresCols=list(X), timeLimit=150, **params)
+    booster = estimator.setProgressListener(seen.append).fitPandas(SUM[:ROWS])
+    assert seen[-1].phase == PHASE
+    assert_same_trees(booster.ensemble, deep.ensemble)
+
+
+@pytest.mark.newest_spark_only
+def test_the_trial_resumes_on_spark_to_the_same_model(spark, tmp_path):
+    def stop(progress):
+        if (progress.phase, progress.round) == (PHASE, 60):
+            raise KeyboardInterrupt
+
+    seen, params = [], {"preset": "auto", "maxIter": 150}
+    estimator = SparkBoostRegressor(featuresCols=list(X), checkpointPath=str(tmp_path), **params)
+    df = spark.createDataFrame(SUM[:ROWS])
+    with pytest.raises(KeyboardInterrupt):
+        estimator.setProgressListener(stop).fit(df)
+    model = estimator.setProgressListener(seen.append).fit(df.repartition(3))
+    assert (seen[0].phase, seen[0].round) == (PHASE, 51)
+    assert model.summary.chosen["maxDepth"] < 7
+    assert_same_trees(model.booster.ensemble, fitted(SUM, **params)[0].ensemble)
