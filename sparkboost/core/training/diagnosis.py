@@ -1,6 +1,7 @@
 """What to tell the user about a finished fit whose model is probably not what they wanted."""
 
 import math
+from collections.abc import Collection
 
 import numpy as np
 
@@ -14,15 +15,23 @@ _ABSURD_MEAN = 2.0**20  # its distance from the median, in the labels' spread
 _ROUNDING = 1e-9
 _FEW_CHILDREN = 20
 _SMALL_HESSIAN = 0.02  # of a row; a tenth of an ordinary one for the logistic loss
+_OF_CLASSES = ("logit", "softmax")
 
 
-def diagnose(state: FitState, config: Config, statistics: DataStatistics) -> list[str]:
-    """Warnings, each with its cause and its fix, or an error. An ordinary fit has neither."""
+def diagnose(
+    state: FitState, config: Config, statistics: DataStatistics, chosen: Collection[str] = ()
+) -> list[str]:
+    """Warnings, each with its cause and its fix, or an error. An ordinary fit has neither.
+
+    `chosen` has the parameters that a preset chose.
+    """
     too_light = _small_hessians(state, config, statistics)
     kept = state.trees[: state.kept_rounds * config.trees_per_round]
     if not (split := {tree.output for tree in kept if len(tree.nodes) > 1}):
         cause = _why_no_split(state, config, statistics, too_light)
         too_light = f"No tree of this fit has a split, so no feature has any effect. {cause}"
+    elif config.objective.link in _OF_CLASSES and {"minChildWeight", "regLambda"} <= set(chosen):
+        too_light = None  # a preset means to hold back the trees on a few rows of a class
     found = [too_light, _check_precision(state, statistics), _check_loss(state, config, statistics)]
     if split and (idle := [name for at, name in enumerate(config.targets) if at not in split]):
         found.append(
@@ -86,7 +95,7 @@ def _small_hessians(state: FitState, config: Config, statistics: DataStatistics)
         return None
     weight = float(statistics.labels.total_weight) / statistics.training_rows
     cause, fix = "the labels are tiny, or nearly all alike", "Rescale the labels, or lower"
-    if config.objective.link in ("logit", "softmax"):
+    if config.objective.link in _OF_CLASSES:
         cause, fix = "nearly all rows are of one class", "Lower"
     if scale := config.objective.parameters().get("aft_loss_distribution_scale"):
         cause, fix = f"aftScale={scale:g} is large, or few events were seen", "Lower it, or"

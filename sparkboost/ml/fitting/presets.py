@@ -43,6 +43,7 @@ _DRAWN = -6  # in a key
 _DRAWN_ROWS, _DRAWN_CELLS = 100_000, 2**23  # what the driver holds to choose crosses or a blend
 _DRAWN_CODE_ROWS = 1_000_000  # of the few columns whose categories are paired
 _USUALLY_KEPT = 3  # of the candidates, by a blend
+_TIME_FOR_AN_EXTRA = 0.75  # of the time limit; half of that is enough for any refit
 
 _Trial = tuple[dict[str, Any], list[View | None]]  # a variant, and the rows of each of its folds
 
@@ -113,6 +114,7 @@ class _Preset:
         # The rows that choose a blend would flatter its calibration.
         self._hides = self._is_search and bool(params.calibration)
         self._stopwatch = Stopwatch()
+        self._allowed = request.deadline.seconds_left if request.deadline else math.inf
         self._splits: Sequence[Split | None] = [None]
         self._refits, self._started, self._is_late = False, 0, False
         if self._hides or not has_validation(params):
@@ -126,16 +128,16 @@ class _Preset:
         later = len(recipe.CROSSED_VARIANTS) * self._is_search
         name = "searching" if self._is_search else "validating"
         found = self._plain(name, [{}, *recipe.VARIANTS * self._is_search], later)
-        weights = [1.0]
-        if self._is_search and found[0].fits:
-            if not any(fit.state.is_cut_short for fit in found[0].fits):
-                found += self._crossed(found[0])
+        plain, weights = found[0], [1.0]
+        if self._is_search and plain.fits:
+            if not any(fit.state.is_cut_short for fit in plain.fits):
+                found += self._crossed(plain)
             weights = self._weights(found)
-        elif found[0].fits:
-            found = [self._shallower(found[0])]
+        elif plain.fits:
+            found = [self._shallower(plain)]
         ranked = sorted(zip(weights, found, strict=False), key=lambda pair: -pair[0])
         weights, found = [w for w, _ in ranked if w], [own for w, own in ranked if w]
-        fits = self._final(found)
+        fits = self._final(found, plain)
         members = tuple(map(self._described, found, fits, weights))
         outcome = Outcome.of(replace(fits[0], stopwatch=self._stopwatch))
         outcome = replace(outcome, members=members, is_late=self._is_late)
@@ -149,19 +151,30 @@ class _Preset:
         model = blended([fit.state.kept_ensemble() for fit in fits], weights)
         return replace(outcome, model=published(model, kept))
 
-    def _plain(self, name: str, variants: list[dict[str, Any]], later: int) -> list[_Candidate]:
+    def _plain(
+        self, name: str, variants: list[dict[str, Any]], later: int, spared: float | None = None
+    ) -> list[_Candidate]:
         views = [self._view(split, DerivedFeatures()) for split in self._splits]
-        return self._validated(name, [(variant, views) for variant in variants], later)
+        return self._validated(name, [(variant, views) for variant in variants], later, spared)
+
+    def _extra(self, name: str, variant: dict[str, Any]) -> _Candidate | None:
+        """A trial that the fit can do without, so it never takes the refit's time."""
+        deadline = self._request.deadline
+        if self._is_late or (
+            deadline and deadline.seconds_left < _TIME_FOR_AN_EXTRA * self._allowed
+        ):
+            self._is_late = True
+            return None
+        [found] = self._plain(name, [variant], 0, spared=1)
+        return found if found.fits and not self._is_late else None
 
     def _shallower(self, deep: _Candidate) -> _Candidate:
         """Halve the depth where that may pay, and again if it paid well."""
         depth, (held, trained) = deep.params.maxDepth, deep.losses
-        if "maxDepth" not in deep.chosen or depth < 2 or self._is_late:
+        if "maxDepth" not in deep.chosen or depth < 2 or not recipe.may_be_too_deep(held, trained):
             return deep
-        if not recipe.may_be_too_deep(held, trained):
-            return deep
-        [half] = self._plain("trying shallower trees", [{"maxDepth": math.ceil(depth / 2)}], 0)
-        if self._is_late or (loss := half.losses[0].min()) >= held.min():
+        half = self._extra("trying shallower trees", {"maxDepth": math.ceil(depth / 2)})
+        if half is None or (loss := half.losses[0].min()) >= held.min():
             return deep
         return self._shallower(half) if loss < recipe.WELL_PAID * held.min() else half
 
@@ -182,8 +195,10 @@ class _Preset:
         ]
         return self._validated("trying crosses", trials, 0) if trials else []
 
-    def _validated(self, name: str, asked: Sequence[_Trial], later: int) -> list[_Candidate]:
-        """`later` counts the candidates that follow these."""
+    def _validated(
+        self, name: str, asked: Sequence[_Trial], later: int, spared: float | None = None
+    ) -> list[_Candidate]:
+        """`later` counts the candidates that follow these. For `spared`, see `_run`."""
         given, trials = self._request.params, list[_Trial]()
         for variant, views in asked:  # the user's settings may have made two alike
             free = {
@@ -206,7 +221,7 @@ class _Preset:
             count = 1 if self._is_late else count
             fits += self._run(name, runs[folds : count * folds], count * follows)
         else:
-            fits = self._run(name, runs, follows)
+            fits = self._run(name, runs, follows, spared)
         return [
             _Candidate(
                 tried[at],
@@ -246,13 +261,13 @@ class _Preset:
         self._is_late |= any(fit.state.is_cut_short and fit.state.rounds for fit in fits)
         return fits
 
-    def _final(self, found: list[_Candidate]) -> list[Fit]:
+    def _final(self, found: list[_Candidate], plain: _Candidate) -> list[Fit]:
         searched = [own.fits[0] for own in found if own.fits]
         if searched and not self._refits:
             return searched
-        runs, least = [], self._least_steps(found[0])
-        for own in found:
-            rounds = math.ceil(recipe.REFIT_ROUNDS * max(own.steps, least) / own.params.stepSize)
+        runs, wanted = [], self._steps(found, plain)
+        for own, steps in zip(found, wanted, strict=True):
+            rounds = math.ceil(recipe.REFIT_ROUNDS * steps / own.params.stepSize)
             params = replace(own.params, maxIter=min(rounds, own.params.maxIter))
             runs.append((replace(params, earlyStoppingRounds=None), self._view(None, own.crosses)))
         fits = self._run("refitting", runs, 0)
@@ -262,16 +277,22 @@ class _Preset:
         )
         return searched if searched and is_behind else fits
 
-    def _least_steps(self, found: _Candidate) -> float:
-        """The latest rows stop a fit at once on noise, but also after a change worth learning.
+    def _steps(self, found: list[_Candidate], plain: _Candidate) -> list[float]:
+        """Of each refit. Rows of all times correct the latest rows in two cases.
 
-        Rows of all times tell the two apart.
+        Those stop a fit at once on noise, but also after a change worth learning. And if they are
+        few, as without any of a rare class, they may never stop it.
         """
         params, least = self._request.params, recipe.LEAST_STEPS_BY_TIME
-        if not params.timeCol or found.steps >= least:
-            return 0.0
+        steps = [own.steps for own in found]
+        if not (params.timeCol and plain.fits):
+            return steps
         self._splits, _ = recipe.splits(params, self._statistics, by_time=False)
-        return min(self._plain("validating", [{}], 0)[0].steps, least)
+        is_doubtful = steps[0] < least or len(self._splits) > 1
+        if not (is_doubtful and (mixed := self._extra("validating", {}))):
+            return steps
+        share = min(mixed.steps / plain.steps, 1)
+        return [max(share * own, min(mixed.steps, least)) for own in steps]
 
     def _described(self, candidate: _Candidate, fit: Fit, weight: float) -> dict[str, Any]:
         """With its settings, an ordinary fit on the same rows gives this one's trees."""

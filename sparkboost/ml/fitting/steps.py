@@ -138,7 +138,8 @@ class FitRows(NamedTuple):
 def finish(outcome: Outcome, request: FitRequest, rows: FitRows) -> Trained:
     """The model, diagnosed, calibrated and profiled, with all that this step knows of the fit."""
     model, fit, statistics = outcome.model, outcome.fit, rows.summary.statistics
-    warnings, state = diagnose(fit.state, fit.config, statistics), fit.state
+    chosen = outcome.members[0]["settings"] if outcome.members else ()
+    warnings, state = diagnose(fit.state, fit.config, statistics, chosen), fit.state
     if outcome.is_late:
         warnings.append(
             f"timeLimit={request.params.timeLimit:g} ended the fit after {state.kept_rounds:,} "

@@ -51,13 +51,15 @@ def test_no_time_goes_to_it_on_noisy_labels_or_where_nothing_can_tell(noise, par
     assert PHASE not in fitted(SUM.assign(label=SUM["label"] + noise * NOISE), **params)[2]
 
 
-def test_a_trial_that_the_time_limit_ends_leaves_the_finished_model(monkeypatch):
-    seen, params = [], {"preset": "auto", "maxIter": 100, "validationFraction": 0.2}
-    deep = fitted(SUM, maxDepth=6, **params)[0]
-    monkeypatch.setattr(time, "monotonic", lambda: float(len(seen)))  # a round takes a second
-    estimator = SparkBoostRegressor(featuresCols=list(X), timeLimit=150, **params)
+@pytest.mark.parametrize(("limit", "is_begun"), [(240, False), (420, True)])
+def test_the_trial_never_takes_the_time_of_the_refit(monkeypatch, limit, is_begun):
+    seen, params = [], {"preset": "auto", "maxIter": 100}
+    deep = fitted(SUM, maxDepth=7, **params)[0]
+    # A round takes a second, and one of the trial five.
+    monkeypatch.setattr(time, "monotonic", lambda: sum(1 + 4 * (at.phase == PHASE) for at in seen))
+    estimator = SparkBoostRegressor(featuresCols=list(X), timeLimit=limit, **params)
     booster = estimator.setProgressListener(seen.append).fitPandas(SUM[:ROWS])
-    assert seen[-1].phase == PHASE
+    assert any(progress.phase == PHASE for progress in seen) == is_begun
     assert_same_trees(booster.ensemble, deep.ensemble)
 
 

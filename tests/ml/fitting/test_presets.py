@@ -198,6 +198,27 @@ def test_chance_counts_for_more_with_a_rare_class():
     assert np.mean(ratios) < 1.02
 
 
+@pytest.mark.parametrize("preset", PRESETS)
+def test_latest_rows_without_the_rare_class_do_not_have_noise_learned(preset):
+    rng = np.random.default_rng(15)
+    table = pd.DataFrame(rng.normal(size=(21_000, 6))).add_prefix("x")
+    labels = np.random.default_rng(115).random(len(table)) < 0.008
+    assert not labels[800:1000].any()
+    estimator = SparkBoostClassifier(featuresCols=[*table], timeCol="at", preset=preset)
+    with faults.logged() as log:
+        booster = estimator.fitPandas(table.assign(label=1 * labels, at=table.index)[:1000])
+    found = (booster.predict(table[1000:]), np.full(20_000, labels[:1000].mean()))
+    assert np.divide(*(metrics.log_loss(labels[1000:], own) for own in found)) < 1.01
+    assert "hold the trees back" not in " ".join(log)
+
+
+def test_penalties_of_the_user_that_hold_back_a_rare_class_are_warned_of():
+    table = TABLE[:1000].assign(label=1 * (TABLE["price"].rank() <= 25))
+    with faults.logged() as log:
+        SparkBoostClassifier(featuresCols=["a", "b"], regLambda=50).fitPandas(table)
+    assert "regLambda=50 hold the trees back" in " ".join(log)
+
+
 @pytest.mark.parametrize("objective", ["reg:gamma", "reg:tweedie", "count:poisson"])
 def test_a_small_clear_signal_is_learned_whatever_constant_the_loss_holds(objective):
     x, noise = np.random.default_rng(0).normal(size=(2, 1200))
