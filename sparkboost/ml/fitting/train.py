@@ -108,8 +108,10 @@ def in_batches(trainings: Sequence[Training]) -> Iterator[list[Training]]:
     """Those that can run together."""
     groups: dict[object, list[Training]] = defaultdict(list)
     for each in trainings:
-        shares_bins = each.plan.place is not Place.ONE_TASK and each.plan.views_at_once == 1
-        bins = (each.request.view, each.fit.config.max_bins) if shares_bins else None
+        # A batch ends or fails as one. Only a preset, which needs all its fits, mixes bins in it.
+        is_side_by_side = each.plan.place is Place.ONE_TASK or each.plan.views_at_once > 1
+        is_mixed = is_side_by_side and each.request.phase.name
+        bins = None if is_mixed else (each.request.view, each.fit.config.max_bins)
         groups[each.plan, each.most_together > 1, bins].append(each)
     for group in groups.values():
         size = min(each.most_together for each in group)

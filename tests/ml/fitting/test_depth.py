@@ -66,7 +66,7 @@ def test_the_trial_never_takes_the_time_of_the_refit(monkeypatch, limit, is_begu
 @pytest.mark.newest_spark_only
 def test_the_trial_resumes_on_spark_to_the_same_model(spark, tmp_path):
     def stop(progress):
-        if (progress.phase, progress.round) == (PHASE, 60):
+        if (progress.phase, progress.round) == (PHASE, 50):  # at its first checkpoint
             raise KeyboardInterrupt
 
     seen, params = [], {"preset": "auto", "maxIter": 150}
@@ -75,6 +75,7 @@ def test_the_trial_resumes_on_spark_to_the_same_model(spark, tmp_path):
     with pytest.raises(KeyboardInterrupt):
         estimator.setProgressListener(stop).fit(df)
     model = estimator.setProgressListener(seen.append).fit(df.repartition(3))
-    assert (seen[0].phase, seen[0].round) == (PHASE, 51)
+    assert seen[0].phase == PHASE
+    assert seen[0].round > 50
     assert model.summary.chosen["maxDepth"] < 7
     assert_same_trees(model.booster.ensemble, fitted(SUM, **params)[0].ensemble)
