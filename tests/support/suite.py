@@ -6,7 +6,7 @@ from sklearn.metrics import log_loss, root_mean_squared_error
 
 from sparkboost import SparkBoostClassifier, SparkBoostRegressor
 
-# The presets were tuned on the first half alone.
+# The presets were tuned on the first half alone, but for the rule for trying shallower trees.
 TUNED = (
     *("bank_marketing", "credit_default", "coupon", "magic_telescope", "phoneme", "dry_bean"),
     *("students_dropout", "protein", "house_sales"),
