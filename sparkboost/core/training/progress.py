@@ -156,8 +156,12 @@ class Deadline:
     def seconds_left(self) -> float:
         return max(self._end - time.monotonic(), 0)
 
-    def share(self, share: float) -> "Deadline":
-        return Deadline(share * self.seconds_left)
+    def leaving(self, later: float) -> "Deadline":
+        """For work that is followed by `later` times as much."""
+        return Deadline(self.seconds_left / (1 + later))
+
+    def earlier(self, seconds: float) -> "Deadline":
+        return Deadline(self.seconds_left - seconds)
 
 
 class Phase(NamedTuple):

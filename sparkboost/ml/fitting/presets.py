@@ -27,7 +27,7 @@ from sparkboost.core.model.vocabularies import published
 from sparkboost.core.training.blending import blend_weights, blended
 from sparkboost.core.training.crossing import propose_crosses
 from sparkboost.core.training.fit import Fit
-from sparkboost.core.training.progress import Phase, Stopwatch
+from sparkboost.core.training.progress import Deadline, Phase, Stopwatch
 from sparkboost.core.training.views import Split, View
 from sparkboost.ml.fitting import recipe
 from sparkboost.ml.fitting.check import FitRequest
@@ -43,7 +43,7 @@ _DRAWN = -6  # in a key
 _DRAWN_ROWS, _DRAWN_CELLS = 100_000, 2**23  # what the driver holds to choose crosses or a blend
 _DRAWN_CODE_ROWS = 1_000_000  # of the few columns whose categories are paired
 _USUALLY_KEPT = 3  # of the candidates, by a blend
-_TIME_FOR_AN_EXTRA = 0.75  # of the time limit; half of that is enough for any refit
+_REFIT_TIME = 1.5  # over its validation's, at most: a tenth more rounds on a quarter more rows
 
 _Trial = tuple[dict[str, Any], list[View | None]]  # a variant, and the rows of each of its folds
 
@@ -63,11 +63,16 @@ class _Candidate:
     chosen: frozenset[str]  # the parameters that the user left to us
     fits: list[Fit]  # on the folds that could be validated
     telling: float  # see `recipe.telling_share`
+    seconds: float  # that its validation took
 
     @property
     def crosses(self) -> DerivedFeatures:
         view = self.fits[0].state.view if self.fits else None
         return view.crosses if view else DerivedFeatures()
+
+    @property
+    def is_cut_short(self) -> bool:
+        return any(fit.state.is_cut_short for fit in self.fits)
 
     def curve(self, side: str = "validation") -> np.ndarray:
         """Each round's score, as the mean of the folds. One that stopped stays level."""
@@ -114,7 +119,6 @@ class _Preset:
         # The rows that choose a blend would flatter its calibration.
         self._hides = self._is_search and bool(params.calibration)
         self._stopwatch = Stopwatch()
-        self._allowed = request.deadline.seconds_left if request.deadline else math.inf
         self._splits: Sequence[Split | None] = [None]
         self._refits, self._started, self._is_late = False, 0, False
         if self._hides or not has_validation(params):
@@ -130,7 +134,7 @@ class _Preset:
         found = self._plain(name, [{}, *recipe.VARIANTS * self._is_search], later)
         plain, weights = found[0], [1.0]
         if self._is_search and plain.fits:
-            if not any(fit.state.is_cut_short for fit in plain.fits):
+            if not plain.is_cut_short:
                 found += self._crossed(plain)
             weights = self._weights(found)
         elif plain.fits:
@@ -152,28 +156,27 @@ class _Preset:
         return replace(outcome, model=published(model, kept))
 
     def _plain(
-        self, name: str, variants: list[dict[str, Any]], later: int, spared: float | None = None
+        self, name: str, variants: list[dict[str, Any]], later: int, end: Deadline | None = None
     ) -> list[_Candidate]:
         views = [self._view(split, DerivedFeatures()) for split in self._splits]
-        return self._validated(name, [(variant, views) for variant in variants], later, spared)
+        return self._validated(name, [(variant, views) for variant in variants], later, end)
 
-    def _extra(self, name: str, variant: dict[str, Any]) -> _Candidate | None:
-        """A trial that the fit can do without, so it never takes the refit's time."""
-        deadline = self._request.deadline
-        if self._is_late or (
-            deadline and deadline.seconds_left < _TIME_FOR_AN_EXTRA * self._allowed
-        ):
+    def _extra(self, name: str, variant: dict[str, Any], *kept: _Candidate) -> _Candidate | None:
+        """A trial that the fit can do without, so it leaves the time to refit those kept."""
+        refit = self._refits * _REFIT_TIME * sum(own.seconds for own in kept)
+        end = self._request.deadline and self._request.deadline.earlier(refit)
+        if end and not end.seconds_left:
             self._is_late = True
             return None
-        [found] = self._plain(name, [variant], 0, spared=1)
-        return found if found.fits and not self._is_late else None
+        [found] = self._plain(name, [variant], 0, end)
+        return found if found.fits and not found.is_cut_short else None
 
     def _shallower(self, deep: _Candidate) -> _Candidate:
         """Halve the depth where that may pay, and again if it paid well."""
         depth, (held, trained) = deep.params.maxDepth, deep.losses
         if "maxDepth" not in deep.chosen or depth < 2 or not recipe.may_be_too_deep(held, trained):
             return deep
-        half = self._extra("trying shallower trees", {"maxDepth": math.ceil(depth / 2)})
+        half = self._extra("trying shallower trees", {"maxDepth": math.ceil(depth / 2)}, deep)
         if half is None or (loss := half.losses[0].min()) >= held.min():
             return deep
         return self._shallower(half) if loss < recipe.WELL_PAID * held.min() else half
@@ -196,9 +199,9 @@ class _Preset:
         return self._validated("trying crosses", trials, 0) if trials else []
 
     def _validated(
-        self, name: str, asked: Sequence[_Trial], later: int, spared: float | None = None
+        self, name: str, asked: Sequence[_Trial], later: int, end: Deadline | None = None
     ) -> list[_Candidate]:
-        """`later` counts the candidates that follow these. For `spared`, see `_run`."""
+        """`later` counts the candidates that follow these. For `end`, see `_run`."""
         given, trials = self._request.params, list[_Trial]()
         for variant, views in asked:  # the user's settings may have made two alike
             free = {
@@ -215,19 +218,22 @@ class _Preset:
         ]
         refit = self._refits * recipe.REFIT_ROUNDS / max(len(self._splits), 1)
         follows = (later + refit * min(count + later, _USUALLY_KEPT)) / count
-        if later and self._request.deadline:
+        began = time.monotonic()
+        if later and (deadline := self._request.deadline):
             # One finished model beats a blend of unfinished ones, so the first has `auto`'s time.
-            fits = self._run(name, runs[:folds], count * (1 + follows) - 1, spared=refit)
+            fits = self._run(name, runs[:folds], count * (1 + follows) - 1, deadline.leaving(refit))
             count = 1 if self._is_late else count
             fits += self._run(name, runs[folds : count * folds], count * follows)
         else:
-            fits = self._run(name, runs, follows, spared)
+            fits = self._run(name, runs, follows, end)
+        seconds = (time.monotonic() - began) / count
         return [
             _Candidate(
                 tried[at],
                 frozenset(trials[at][0]),
                 [fit for fit in fits[at * folds : (at + 1) * folds] if fit.state.rounds],
                 recipe.telling_share(self._statistics),
+                seconds,
             )
             for at in range(count)
         ]
@@ -241,12 +247,11 @@ class _Preset:
         name: str,
         runs: Sequence[tuple[ParamValues, View | None]],
         later: float,
-        spared: float | None = None,
+        end: Deadline | None = None,
     ) -> list[Fit]:
-        """They leave time for the work that follows: `later` times their own, or `spared`."""
+        """The work that follows is `later` times theirs. They leave it time, or stop at `end`."""
         request, requests, phase = self._request, [], Phase(name, later)
-        share = 1 / (1 + (later if spared is None else spared))
-        deadline = request.deadline and request.deadline.share(share)
+        deadline = end or (request.deadline and request.deadline.leaving(later))
         for params, view in runs:
             self._started += 1
             if params.checkpointPath:
@@ -289,7 +294,7 @@ class _Preset:
             return steps
         self._splits, _ = recipe.splits(params, self._statistics, by_time=False)
         is_doubtful = steps[0] < least or len(self._splits) > 1
-        if not (is_doubtful and (mixed := self._extra("validating", {}))):
+        if not (is_doubtful and (mixed := self._extra("validating", {}, *found))):
             return steps
         share = min(mixed.steps / plain.steps, 1)
         return [max(share * own, min(mixed.steps, least)) for own in steps]

@@ -63,6 +63,18 @@ def test_the_trial_never_takes_the_time_of_the_refit(monkeypatch, limit, is_begu
     assert_same_trees(booster.ensemble, deep.ensemble)
 
 
+@pytest.mark.parametrize(("params", "spare"), [({}, 60), ({"validationFraction": 0.2}, 1)], ids=str)
+def test_the_trials_have_all_the_time_that_the_refit_leaves(monkeypatch, params, spare):
+    seen, params = [], {"preset": "auto", "maxIter": 100, **params}
+    free, _, phases = fitted(SUM, **params)
+    assert PHASE in phases
+    monkeypatch.setattr(time, "monotonic", lambda: float(len(seen)))  # a round takes a second
+    estimator = SparkBoostRegressor(featuresCols=list(X), timeLimit=len(phases) + spare, **params)
+    booster = estimator.setProgressListener(seen.append).fitPandas(SUM[:ROWS])
+    assert [progress.phase for progress in seen] == phases
+    assert_same_trees(booster.ensemble, free.ensemble)
+
+
 @pytest.mark.newest_spark_only
 def test_the_trial_resumes_on_spark_to_the_same_model(spark, tmp_path):
     def stop(progress):

@@ -198,13 +198,16 @@ def test_chance_counts_for_more_with_a_rare_class():
     assert np.mean(ratios) < 1.02
 
 
-@pytest.mark.parametrize("preset", PRESETS)
-def test_latest_rows_without_the_rare_class_do_not_have_noise_learned(preset):
+@pytest.mark.parametrize(("preset", "limit"), [("auto", None), ("best", None), ("auto", 60)])
+def test_latest_rows_without_the_rare_class_do_not_have_noise_learned(monkeypatch, preset, limit):
     rng = np.random.default_rng(15)
     table = pd.DataFrame(rng.normal(size=(21_000, 6))).add_prefix("x")
     labels = np.random.default_rng(115).random(len(table)) < 0.008
     assert not labels[800:1000].any()
-    estimator = SparkBoostClassifier(featuresCols=[*table], timeCol="at", preset=preset)
+    seen, params = [], {"timeCol": "at", "preset": preset, "timeLimit": limit}
+    estimator = SparkBoostClassifier(featuresCols=[*table], **params)
+    estimator.setProgressListener(seen.append)
+    monkeypatch.setattr(time, "monotonic", lambda: 20.0 * bool(seen))  # all in the first round
     with faults.logged() as log:
         booster = estimator.fitPandas(table.assign(label=1 * labels, at=table.index)[:1000])
     found = (booster.predict(table[1000:]), np.full(20_000, labels[:1000].mean()))
